@@ -1,0 +1,129 @@
+//! Mocks, which stand in for methods during one call.
+
+use std::rc::Rc;
+
+use super::{Call, Error, Method, Value};
+use crate::classfile::descriptor;
+use crate::heap::{Ref, Slot};
+use crate::runtime::{Fault, LoaderId, Machine, MethodId, Outcome, java};
+
+/// Replaces a method: a guest's or the library's, native, `<clinit>`, or of a class that is absent.
+///
+/// A class whose `<clinit>` is mocked is initialised for real by the next call that needs it.
+#[derive(Clone)]
+pub struct Mock {
+    /// With dots or slashes.
+    pub class: String,
+    pub method: String,
+    /// Without one, every overload is mocked.
+    pub descriptor: Option<String>,
+    pub answer: MockAnswer,
+}
+
+type Supplier = dyn Fn(&mut Call, &Method) -> Result<Value, Error>;
+
+#[derive(Clone)]
+pub enum MockAnswer {
+    /// Return zero, false or null.
+    Default,
+    /// Return what this makes, each time. It is told the method, whose descriptor says what type is needed.
+    /// Its error, or a value of the wrong type, ends the operation that is running.
+    Return(Rc<Supplier>),
+    /// Throw a new instance of `class`.
+    Throw { class: String, message: Option<String> },
+}
+
+impl Call<'_> {
+    pub(super) fn install_mocks(&mut self, mocks: Vec<Mock>) -> Result<(), Error> {
+        let mut placed = Vec::new();
+        for mock in mocks {
+            if let MockAnswer::Throw { class, .. } = &mock.answer {
+                let thrown = self.find_class(class)?.0;
+                if !self.machine.inherits(thrown, java::THROWABLE) || !self.machine[thrown].is_instantiable() {
+                    return Err(Error::InvalidArgument(format!(
+                        "a mock cannot throw {class}: it is not a concrete Throwable"
+                    )));
+                }
+            }
+            let mock = Mock { class: mock.class.replace('.', "/"), ..mock };
+            placed.extend(self.owners(&mock)?.into_iter().map(|class| Mock { class, ..mock.clone() }));
+        }
+        self.machine.scope.mocks = placed;
+        if !self.machine.scope.mocks.is_empty() {
+            (0..self.machine.methods.len() as u32).for_each(|method| self.machine.apply_mocks(MethodId(method)));
+        }
+        Ok(())
+    }
+
+    /// The names of the classes that declare what a mock names: it may name a method that its class inherits.
+    fn owners(&mut self, mock: &Mock) -> Result<Vec<String>, Error> {
+        let loaded = self.run(|machine| {
+            let loaded = machine.load(LoaderId::APP, &mock.class);
+            machine.tolerate(loaded)
+        });
+        let Some(class) = loaded?.flatten().map(super::Class) else { return Ok(vec![mock.class.clone()]) };
+        let candidates = if mock.method.starts_with('<') { vec![class] } else { self.supertypes(class) };
+        let (mut owners, mut seen) = (Vec::new(), Vec::new());
+        for method in candidates.into_iter().flat_map(|class| self.methods(class)) {
+            let is_named =
+                *method.name == mock.method && mock.descriptor.as_ref().is_none_or(|it| **it == *method.descriptor);
+            if is_named && !seen.contains(&method.descriptor) {
+                seen.push(method.descriptor);
+                owners.push(self.machine[method.class.0].name.to_string());
+            }
+        }
+        let stubs =
+            self.machine[class.0].supertypes.iter().filter(|&&it| owners.is_empty() && self.machine.is_stubbed(it));
+        let stubs: Vec<_> = stubs.map(|&stub| self.machine[stub].name.to_string()).collect();
+        owners.extend(stubs);
+        if owners.is_empty() && mock.method != "<clinit>" {
+            let (class, descriptor) = (mock.class.replace('/', "."), mock.descriptor.as_deref().unwrap_or_default());
+            return Err(Error::NotFound(format!("{class} has no method {}{descriptor} to mock", mock.method)));
+        }
+        Ok(owners)
+    }
+}
+
+/// The instruction that replaces a mocked method's first.
+pub(crate) fn answer_mock(machine: &mut Machine) -> Outcome<()> {
+    let id = machine.current_method();
+    let result = match machine.mock_of(id).map_or(MockAnswer::Default, |mock| mock.answer.clone()) {
+        MockAnswer::Default => Slot::ZERO,
+        MockAnswer::Throw { class, message } => {
+            return Err(Fault::Throw(new_exception(machine, &class, message.as_deref())?));
+        }
+        MockAnswer::Return(supplier) => {
+            let mut call = Call::new(machine);
+            let method = call.method(id);
+            let value = supplier(&mut call, &method);
+            let converted =
+                value.and_then(|value| call.convert(method.class.0, descriptor::result(&method.descriptor), value));
+            converted.map_err(|error| match error {
+                Error::InvalidArgument(why) => {
+                    machine.fail(Error::InvalidArgument(format!("the mock of {}: {why}", method.name)))
+                }
+                other => machine.fail(other),
+            })?
+        }
+    };
+    machine.cpu.set(0, result);
+    machine.charge(1);
+    machine.cpu.now = machine.cpu.callers.pop().unwrap_or_default();
+    machine.cpu.now.pc += 1;
+    Ok(())
+}
+
+/// Uses the constructor that takes just the message, or the one that takes nothing, if the class has it.
+fn new_exception(machine: &mut Machine, name: &str, message: Option<&str>) -> Outcome<Ref> {
+    let name = name.replace('.', "/");
+    let class = machine.defined_class(&name).map_or_else(|| machine.require(LoaderId::APP, &name), Ok)?;
+    machine.initialize(class)?;
+    let signature = if message.is_some() { "(Ljava/lang/String;)V" } else { "()V" };
+    let Some(constructor) = machine.declared_method(class, "<init>", signature).filter(|&it| !machine.is_mocked(it))
+    else {
+        return machine.new_throwable(class, message, Ref::NULL);
+    };
+    let (exception, message) = (machine.new_object(class)?, machine.new_optional_string(message)?);
+    machine.call(constructor, &[exception.into(), message.into()])?;
+    Ok(exception)
+}

@@ -1,0 +1,147 @@
+//! Field and method descriptors, such as `[B` and `(IJ)Ljava/lang/String;`.
+
+/// The length of the field descriptor that starts `text`.
+fn leading_field(text: &str) -> Option<usize> {
+    let dimensions = text.bytes().take_while(|&byte| byte == b'[').count();
+    let element = match text.as_bytes().get(dimensions)? {
+        b'B' | b'C' | b'D' | b'F' | b'I' | b'J' | b'S' | b'Z' => 1,
+        b'L' => text[dimensions..].find(';').filter(|&end| end > 1)? + 1,
+        _ => return None,
+    };
+    (dimensions <= 255).then_some(dimensions + element)
+}
+
+pub(crate) fn is_field(descriptor: &str) -> bool {
+    leading_field(descriptor) == Some(descriptor.len())
+}
+
+pub(crate) fn is_method(descriptor: &str) -> bool {
+    let Some(rest) = descriptor.strip_prefix('(') else { return false };
+    let (length, slots) = parameters(descriptor)
+        .fold((0, 0), |(length, slots), parameter| (length + parameter.len(), slots + Kind::of(parameter).slots()));
+    slots <= 255 && rest[length..].strip_prefix(')').is_some_and(|result| result == "V" || is_field(result))
+}
+
+/// The descriptors of a method's parameters.
+pub fn parameters(descriptor: &str) -> impl Iterator<Item = &str> + Clone {
+    let mut rest = descriptor.strip_prefix('(').unwrap_or_default();
+    std::iter::from_fn(move || {
+        let parameter;
+        (parameter, rest) = rest.split_at(leading_field(rest)?);
+        Some(parameter)
+    })
+}
+
+/// The descriptor of a method's result: `V` for none.
+pub fn result(descriptor: &str) -> &str {
+    descriptor.get(parameters(descriptor).map(str::len).sum::<usize>() + 2..).unwrap_or("V")
+}
+
+/// A type as Java source writes it: `int`, `java.lang.String`, `byte[]`.
+pub fn source_name(descriptor: &str) -> String {
+    let element = descriptor.trim_start_matches('[');
+    let name = match Kind::of(element) {
+        Kind::Reference => class_name(element).replace('/', "."),
+        primitive => primitive.name().to_owned(),
+    };
+    name + &"[]".repeat(descriptor.len() - element.len())
+}
+
+/// The name that the constant pool uses for a reference type: `java/lang/String` or `[B`.
+pub(crate) fn class_name(descriptor: &str) -> &str {
+    descriptor.strip_prefix('L').and_then(|name| name.strip_suffix(';')).unwrap_or(descriptor)
+}
+
+pub(crate) fn of_class(name: &str) -> String {
+    if name.starts_with('[') { name.to_owned() } else { format!("L{name};") }
+}
+
+pub(crate) fn parameter_slots(descriptor: &str) -> u16 {
+    parameters(descriptor).fold(0, |slots, parameter| slots.saturating_add(Kind::of(parameter).slots()))
+}
+
+/// What a descriptor's first character says about a value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Boolean,
+    Char,
+    Float,
+    Double,
+    Byte,
+    Short,
+    Int,
+    Long,
+    Void,
+    Reference,
+}
+
+impl Kind {
+    /// In the order of `newarray`'s type codes, which start at 4.
+    pub(crate) const PRIMITIVES: [Self; 9] = [
+        Self::Boolean,
+        Self::Char,
+        Self::Float,
+        Self::Double,
+        Self::Byte,
+        Self::Short,
+        Self::Int,
+        Self::Long,
+        Self::Void,
+    ];
+
+    pub(crate) fn of(descriptor: &str) -> Self {
+        Self::of_letter(descriptor.bytes().next().unwrap_or(b'V'))
+    }
+
+    pub(crate) fn of_letter(letter: u8) -> Self {
+        match letter {
+            b'Z' => Self::Boolean,
+            b'C' => Self::Char,
+            b'F' => Self::Float,
+            b'D' => Self::Double,
+            b'B' => Self::Byte,
+            b'S' => Self::Short,
+            b'I' => Self::Int,
+            b'J' => Self::Long,
+            b'V' => Self::Void,
+            _ => Self::Reference,
+        }
+    }
+
+    pub(crate) fn descriptor(self) -> &'static str {
+        ["Z", "C", "F", "D", "B", "S", "I", "J", "V", "Ljava/lang/Object;"][self as usize]
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        ["boolean", "char", "float", "double", "byte", "short", "int", "long", "void", "object"][self as usize]
+    }
+
+    pub(crate) fn box_class(self) -> &'static str {
+        match self {
+            Self::Boolean => "java/lang/Boolean",
+            Self::Char => "java/lang/Character",
+            Self::Float => "java/lang/Float",
+            Self::Double => "java/lang/Double",
+            Self::Byte => "java/lang/Byte",
+            Self::Short => "java/lang/Short",
+            Self::Int => "java/lang/Integer",
+            Self::Long => "java/lang/Long",
+            Self::Void => "java/lang/Void",
+            Self::Reference => "java/lang/Object",
+        }
+    }
+
+    /// Slots on the operand stack.
+    pub(crate) fn slots(self) -> u16 {
+        match self {
+            Self::Void => 0,
+            Self::Long | Self::Double => 2,
+            _ => 1,
+        }
+    }
+
+    /// Bytes in an object or array.
+    pub(crate) fn size(self) -> u32 {
+        [1, 2, 4, 8, 1, 2, 4, 8, 1, 4][self as usize]
+    }
+}

@@ -1,0 +1,152 @@
+//! The translated code of all methods, and the caches that its instructions consult.
+
+use std::rc::Rc;
+
+use super::op::{Jump, Op, Pc, Reg};
+use crate::classfile::descriptor::Kind;
+use crate::runtime::{ClassId, MethodId};
+
+/// Where an instruction came from.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Source {
+    pub(crate) method: MethodId,
+    /// The offset in the method's bytecode.
+    pub(crate) bci: u16,
+    /// How many bytecode instructions precede it, and itself: what the frame owes if it ends here.
+    pub(crate) owed: u16,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Handler {
+    /// The bytecode offsets that it covers.
+    pub(crate) start: u16,
+    pub(crate) end: u16,
+    pub(crate) catch_type: u16,
+    pub(crate) jump: Jump,
+}
+
+/// What running a method needs besides its instructions.
+#[derive(Debug, Default)]
+pub(crate) struct Compiled {
+    pub(crate) entry: Pc,
+    pub(crate) frame_size: u32,
+    /// The kinds of the arguments, the receiver included.
+    pub(crate) arguments: Box<[Kind]>,
+    pub(crate) handlers: Box<[Handler]>,
+    /// Where a handler finds its exception.
+    pub(crate) stack_base: Reg,
+    /// The register with the lock of a synchronized method, and the first instruction that holds the lock.
+    pub(crate) lock: Option<(Reg, Pc)>,
+    /// Whether stack traces leave its frames out.
+    pub(crate) is_hidden: bool,
+}
+
+pub(crate) struct SwitchTable {
+    /// Sorted by key.
+    pub(super) cases: Box<[(i32, Jump)]>,
+    pub(super) default: Jump,
+}
+
+impl SwitchTable {
+    #[inline]
+    pub(super) fn select(&self, key: i32) -> Jump {
+        let guess = self.cases.first().map_or(0, |&(first, _)| key.wrapping_sub(first) as u32 as usize);
+        match self.cases.get(guess) {
+            Some(&(found, jump)) if found == key => jump,
+            _ => self.cases.binary_search_by_key(&key, |&(key, _)| key).map_or(self.default, |at| self.cases[at].1),
+        }
+    }
+}
+
+/// A question about a class whose answer the inner loop can cache.
+#[derive(Clone, Copy)]
+pub(crate) enum Question {
+    /// Where does a call of this method go?
+    Dispatch(MethodId),
+    IsSubtype(ClassId),
+    /// May an array of this class hold it?
+    FitsIn(u32),
+    Meets(u32),
+}
+
+const CACHE_BITS: u32 = 13;
+
+/// A direct-mapped cache, which stands in for virtual tables and for subtype displays.
+pub(crate) struct Answers(Box<[(u64, u32); 1 << CACHE_BITS]>);
+
+impl Answers {
+    #[inline(always)]
+    fn place(class: u32, question: Question) -> (usize, u64) {
+        let question = match question {
+            Question::Dispatch(method) => method.0,
+            Question::IsSubtype(class) => class.0 | 1 << 30,
+            Question::FitsIn(array) => array | 2 << 30,
+            Question::Meets(expectation) => expectation | 3 << 30,
+        };
+        let key = u64::from(question) << 32 | u64::from(class);
+        ((key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - CACHE_BITS)) as usize, key)
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, class: u32, question: Question) -> Option<u32> {
+        let (line, key) = Self::place(class, question);
+        let (found, answer) = self.0[line];
+        (found == key).then_some(answer)
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.0.fill((u64::MAX, 0));
+    }
+
+    pub(crate) fn set(&mut self, class: u32, question: Question, answer: u32) {
+        let (line, key) = Self::place(class, question);
+        self.0[line] = (key, answer);
+    }
+}
+
+pub(crate) struct CodeSpace {
+    pub(crate) ops: Vec<Op>,
+    /// Parallel to `ops`.
+    pub(crate) sources: Vec<Source>,
+    /// By method; 0 until it is translated.
+    pub(crate) entries: Vec<Pc>,
+    pub(crate) switches: Vec<SwitchTable>,
+    /// The class names that [`Op::Expect`] refers to.
+    pub(crate) expectations: Vec<Rc<str>>,
+    pub(crate) answers: Answers,
+}
+
+impl CodeSpace {
+    pub(crate) fn new() -> Self {
+        Self {
+            ops: Vec::with_capacity(1 << 18),
+            sources: Vec::with_capacity(1 << 18),
+            entries: Vec::new(),
+            switches: Vec::new(),
+            expectations: Vec::new(),
+            answers: Answers(Box::new([(u64::MAX, 0); 1 << CACHE_BITS])),
+        }
+    }
+
+    pub(crate) fn next_pc(&self) -> Pc {
+        self.ops.len() as Pc
+    }
+
+    pub(crate) fn push(&mut self, op: Op, source: Source) {
+        self.ops.push(op);
+        self.sources.push(source);
+    }
+
+    pub(crate) fn source(&self, pc: Pc) -> Source {
+        self.sources.get(pc as usize).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn op(&self, pc: Pc) -> Op {
+        self.ops.get(pc as usize).copied().unwrap_or(Op::Nop)
+    }
+
+    /// Replaces an instruction, and returns the old one.
+    pub(crate) fn replace(&mut self, pc: Pc, op: Op) -> Op {
+        self.ops.get_mut(pc as usize).map_or(Op::Nop, |place| std::mem::replace(place, op))
+    }
+}

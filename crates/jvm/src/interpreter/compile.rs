@@ -1,0 +1,156 @@
+//! Gives each method its instructions, on first use.
+
+use std::rc::Rc;
+
+use super::code::{Compiled, Handler, Source};
+use super::flow::Flow;
+use super::op::{Jump, Op, Pc};
+use super::translate::{Job, Lock, translate};
+use super::verify::verify;
+use super::{Leaf, Native};
+use crate::classfile::descriptor::{self, Kind};
+use crate::classfile::{ClassFile, FormatError, Member, flags};
+use crate::natives::{self, Binding};
+use crate::runtime::{Body, Machine, MethodId, Outcome, java};
+
+/// The instructions of a method that has no bytecode.
+#[derive(Clone, Copy)]
+pub(crate) struct Routine<'a> {
+    pub(crate) ops: &'a [Op],
+    /// `(from, to)`: an exception at `ops[from]` lands in register 0, and execution goes on at `ops[to]`.
+    pub(crate) handlers: &'a [(u16, u16)],
+    pub(crate) frame_size: u32,
+}
+
+const RETURN: Op = Op::Return { value: 0, cost: 1 };
+
+impl Machine {
+    /// The first instruction of a method, which is translated if need be.
+    pub(crate) fn entry(&mut self, method: MethodId) -> Outcome<Pc> {
+        if let Some(compiled) = &self[method].compiled {
+            return Ok(compiled.entry);
+        }
+        let start = self.code.next_pc();
+        let compiled = self.compile(method)?;
+        self.install(method, compiled);
+        self.account_metadata((self.code.next_pc() - start) as usize * (size_of::<Op>() + size_of::<Source>()))?;
+        self.apply_mocks(method);
+        Ok(start)
+    }
+
+    pub(crate) fn install(&mut self, method: MethodId, compiled: Compiled) {
+        let receiver = (!self[method].is_static()).then_some(Kind::Reference);
+        let arguments = receiver.into_iter().chain(descriptor::parameters(&self[method].descriptor).map(Kind::of));
+        let compiled = Compiled { arguments: arguments.collect(), is_hidden: self.should_hide(method), ..compiled };
+        if let Some(entry) = self.code.entries.get_mut(method.0 as usize) {
+            *entry = compiled.entry;
+        }
+        self[method].compiled = Some(Rc::new(compiled));
+    }
+
+    fn compile(&mut self, id: MethodId) -> Outcome<Compiled> {
+        let method = self[id].clone();
+        let index = match method.body {
+            Body::Declared(index) => index,
+            Body::Polymorphic => {
+                let member = method.argument_slots().saturating_sub(1);
+                let op = match &*method.name {
+                    "invokeBasic" => Op::JumpToHandle,
+                    "linkToStatic" => Op::JumpToStatic { member },
+                    "linkToSpecial" => Op::JumpToSpecial { member },
+                    "linkToVirtual" | "linkToInterface" => Op::JumpToVirtual { member },
+                    _ => Op::Native(natives::missing),
+                };
+                return Ok(self.assemble_ops(id, &[op, RETURN]));
+            }
+            Body::Stub | Body::Caller(_) | Body::Internal => return Ok(self.assemble_native(id, natives::nothing)),
+        };
+        let class = &self[method.class];
+        let binding = if class.is_guest() { None } else { natives::bind(&class.name, &method) };
+        let leaf = if class.is_guest() { None } else { natives::intrinsic(&class.name, &method) };
+        let native = match (binding, class.file.clone()) {
+            (Some(Binding::Routine(routine)), _) => return Ok(self.assemble(id, routine)),
+            (Some(Binding::Native(native)), _) => native,
+            (None, _) if method.has(flags::ABSTRACT) => natives::abstract_method,
+            (None, Some(file)) if !method.has(flags::NATIVE) => {
+                return self.compile_bytecode(id, &file, &file.methods[usize::from(index)], leaf);
+            }
+            (None, _) => natives::missing,
+        };
+        let ops: Vec<_> = leaf.map(Op::TryLeaf).into_iter().chain([Op::Native(native), RETURN]).collect();
+        Ok(self.assemble_ops(id, &ops))
+    }
+
+    fn assemble_native(&mut self, method: MethodId, native: Native) -> Compiled {
+        self.assemble_ops(method, &[Op::Native(native), RETURN])
+    }
+
+    fn assemble_ops(&mut self, method: MethodId, ops: &[Op]) -> Compiled {
+        let frame_size = u32::from(self[method].argument_slots()) + 1;
+        self.assemble(method, Routine { ops, handlers: &[], frame_size })
+    }
+
+    pub(crate) fn assemble(&mut self, method: MethodId, routine: Routine) -> Compiled {
+        let entry = self.code.next_pc();
+        for (bci, &op) in (0..).zip(routine.ops) {
+            self.code.push(op, Source { method, bci, owed: 0 });
+        }
+        let handlers = routine.handlers.iter().map(|&(from, to)| {
+            let jump = Jump { target: entry + Pc::from(to), cost: 0 };
+            Handler { start: from, end: from + 1, catch_type: 0, jump }
+        });
+        Compiled { entry, frame_size: routine.frame_size, handlers: handlers.collect(), ..Compiled::default() }
+    }
+
+    fn compile_bytecode(
+        &mut self,
+        id: MethodId,
+        file: &ClassFile,
+        member: &Member,
+        leaf: Option<Leaf>,
+    ) -> Outcome<Compiled> {
+        let (class, error) = match file.code(member) {
+            Ok(None) => (java::CLASS_FORMAT, FormatError::new("Absent Code attribute")),
+            Err(error) => (java::CLASS_FORMAT, error),
+            Ok(Some(code)) => {
+                let flow = Flow::analyse(file, &code, self[id].argument_slots());
+                match flow.and_then(|flow| self.translate(id, file, member, &flow, leaf)) {
+                    Ok(compiled) => return Ok(compiled),
+                    Err(error) => (java::VERIFY, error),
+                }
+            }
+        };
+        Err(self.error(class, format!("{error} in {}.{}{}", file.name, member.name, member.descriptor)))
+    }
+
+    fn translate(
+        &mut self,
+        id: MethodId,
+        file: &ClassFile,
+        member: &Member,
+        flow: &Flow,
+        leaf: Option<Leaf>,
+    ) -> Result<Compiled, FormatError> {
+        let (method, class) = (&self[id], &self[self[id].class]);
+        let (expectations, narrow_to) = match class.is_guest() {
+            true => (verify(file, member, flow)?, Kind::of(descriptor::result(&member.descriptor))),
+            false => (Vec::new(), Kind::Int),
+        };
+        let lock = if method.is_static() { Lock::Class(class.mirror) } else { Lock::Receiver };
+        let job = Job {
+            class: file,
+            method: id,
+            flow,
+            expectations: &expectations,
+            narrow_to,
+            lock: method.has(flags::SYNCHRONIZED).then_some(lock),
+            leaf,
+            primitive_arrays: &self.known.primitive_arrays,
+        };
+        let start = self.code.ops.len();
+        translate(&job, &mut self.code).inspect_err(|_| {
+            self.code.ops.truncate(start);
+            self.code.sources.truncate(start);
+        })
+    }
+}

@@ -1,0 +1,389 @@
+//! The inner loop. It runs every instruction that needs no class loading, collection or scheduling.
+
+use super::Scene;
+use super::code::{CodeSpace, Question};
+use super::cpu::{Cpu, Frame, Held, LEAF_SLOTS, MAX_FRAMES, STACK_SLOTS, window};
+use super::op::Op;
+use super::select::arithmetic;
+use crate::heap::{ARRAY_DATA, ARRAY_LENGTH, Access, Slot, aligned, element};
+use crate::runtime::{Machine, MethodId};
+
+/// The longest array that is allocated without a charge for its size.
+pub(crate) const SMALL_ARRAY: u32 = 1024;
+
+/// Why the inner loop stopped at the current instruction.
+pub(super) enum Stop {
+    /// The instruction needs the whole machine.
+    Slow,
+    OutOfFuel,
+    NullPointer,
+    OutOfBounds {
+        index: i32,
+        length: u32,
+    },
+    DivisionByZero,
+    StackOverflow,
+}
+
+#[inline(never)]
+pub(super) fn run(machine: &mut Machine) -> Stop {
+    let Machine { memory, space, code, cpu, classes, known, .. } = machine;
+    let CodeSpace { ops, entries, switches, answers, .. } = code;
+    let Cpu { stack, callers, now, held, fuel: saved_fuel, thread } = cpu;
+    let (memory, ops, stack) = (memory.all_mut(), ops.as_slice(), &mut **stack);
+    let (mut pc, mut fuel) = (now.pc as usize, *saved_fuel);
+    let mut registers = window(stack, now.base);
+
+    let stop = 'next: loop {
+        macro_rules! get {
+            ($register:expr) => {
+                registers[usize::from($register)]
+            };
+        }
+        macro_rules! set {
+            ($register:expr, $value:expr) => {{ get!($register) = Slot::from($value) }};
+        }
+        macro_rules! stop_if {
+            ($condition:expr, $stop:expr) => {
+                if $condition {
+                    std::hint::cold_path();
+                    break 'next $stop;
+                }
+            };
+        }
+        macro_rules! or_slow {
+            ($option:expr) => {
+                match $option {
+                    Some(value) => value,
+                    None => {
+                        std::hint::cold_path();
+                        break 'next Stop::Slow;
+                    }
+                }
+            };
+        }
+        macro_rules! object {
+            ($register:expr) => {{
+                let object = get!($register).object();
+                stop_if!(object.is_null(), Stop::NullPointer);
+                object
+            }};
+        }
+        macro_rules! binary {
+            ($op:expr, $view:ident, |$a:ident, $b:ident| $value:expr) => {{
+                let ($a, $b) = (get!($op.a).$view(), get!($op.b).$view());
+                set!($op.to, $value)
+            }};
+        }
+        macro_rules! immediate {
+            ($op:expr, $view:ident, |$a:ident, $b:ident| $value:expr) => {{
+                let ($a, $b) = (get!($op.a).$view(), $op.b);
+                set!($op.to, $value)
+            }};
+        }
+        macro_rules! divide {
+            ($op:expr, $view:ident, $operation:ident) => {
+                binary!($op, $view, |a, b| {
+                    stop_if!(b == 0, Stop::DivisionByZero);
+                    a.$operation(b)
+                })
+            };
+        }
+        macro_rules! go {
+            ($target:expr, $cost:expr) => {{
+                pc = $target as usize;
+                fuel -= i64::from($cost);
+                stop_if!(fuel < 0, Stop::OutOfFuel);
+                continue 'next;
+            }};
+        }
+        macro_rules! branch {
+            ($op:expr, $condition:expr) => {
+                if $condition {
+                    go!($op.jump.target, $op.jump.cost)
+                }
+            };
+        }
+        macro_rules! field {
+            ($op:expr) => {
+                object!($op.object).at($op.offset)
+            };
+        }
+        macro_rules! element {
+            ($op:expr, $size:expr) => {{
+                let (array, index) = (object!($op.array), get!($op.index).int());
+                let length = memory.length(array);
+                stop_if!(index as u32 >= length, Stop::OutOfBounds { index, length });
+                element(array, index as u32, $size)
+            }};
+        }
+        macro_rules! call {
+            ($base:expr, $entry:expr) => {{
+                let base = now.base + u32::from($base);
+                stop_if!(base >= STACK_SLOTS || callers.len() >= MAX_FRAMES, Stop::StackOverflow);
+                callers.push(Frame { pc: pc as u32, base: now.base });
+                (pc, now.base, registers) = ($entry as usize, base, window(stack, base));
+                continue 'next;
+            }};
+        }
+        macro_rules! leave {
+            ($cost:expr) => {{
+                let caller = or_slow!(callers.pop());
+                (now.base, registers) = (caller.base, window(stack, caller.base));
+                go!(caller.pc + 1, $cost)
+            }};
+        }
+        macro_rules! leaf {
+            ($leaf:expr, $base:expr) => {{
+                let mut scene = Scene { memory, space, classes, known, thread: *thread, cost: 1 };
+                let arguments = or_slow!(registers[usize::from($base)..].first_chunk::<LEAF_SLOTS>());
+                let result = $leaf(&mut scene, arguments);
+                fuel -= i64::from(scene.cost);
+                result
+            }};
+        }
+        macro_rules! jump_to_member {
+            ($member:expr) => {{
+                let method = memory.u32($member.at(known.member_target));
+                go!(*or_slow!(entries.get(method as usize).filter(|&&entry| entry != 0)), 1)
+            }};
+        }
+
+        match *or_slow!(ops.get(pc)) {
+            Op::Nop => {}
+            Op::Move(ref op) => get!(op.to) = get!(op.a),
+            Op::Move2(ref first, ref second) => {
+                get!(first.to) = get!(first.a);
+                get!(second.to) = get!(second.a);
+            }
+            Op::Move3(ref first, ref second, ref third) => {
+                get!(first.to) = get!(first.a);
+                get!(second.to) = get!(second.a);
+                get!(third.to) = get!(third.a);
+            }
+            Op::Constant { to, value } => get!(to) = value,
+
+            Op::IntAdd(ref op) => binary!(op, int, |a, b| a.wrapping_add(b)),
+            Op::IntSub(ref op) => binary!(op, int, |a, b| a.wrapping_sub(b)),
+            Op::IntMul(ref op) => binary!(op, int, |a, b| a.wrapping_mul(b)),
+            Op::IntDiv(ref op) => divide!(op, int, wrapping_div),
+            Op::IntRem(ref op) => divide!(op, int, wrapping_rem),
+            Op::IntAnd(ref op) => binary!(op, int, |a, b| a & b),
+            Op::IntOr(ref op) => binary!(op, int, |a, b| a | b),
+            Op::IntXor(ref op) => binary!(op, int, |a, b| a ^ b),
+            Op::IntShl(ref op) => binary!(op, int, |a, b| a.wrapping_shl(b as u32)),
+            Op::IntShr(ref op) => binary!(op, int, |a, b| a.wrapping_shr(b as u32)),
+            Op::IntUshr(ref op) => binary!(op, int, |a, b| (a as u32).wrapping_shr(b as u32)),
+            Op::IntAddBy(ref op) => immediate!(op, int, |a, b| a.wrapping_add(b)),
+            Op::IntMulBy(ref op) => immediate!(op, int, |a, b| a.wrapping_mul(b)),
+            Op::IntDivBy(ref op) => immediate!(op, int, |a, b| a / b.max(1)),
+            Op::IntRemBy(ref op) => immediate!(op, int, |a, b| a % b.max(1)),
+            Op::IntAndBy(ref op) => immediate!(op, int, |a, b| a & b),
+            Op::IntOrBy(ref op) => immediate!(op, int, |a, b| a | b),
+            Op::IntXorBy(ref op) => immediate!(op, int, |a, b| a ^ b),
+            Op::IntShlBy(ref op) => immediate!(op, int, |a, b| a.wrapping_shl(b as u32)),
+            Op::IntShrBy(ref op) => immediate!(op, int, |a, b| a.wrapping_shr(b as u32)),
+            Op::IntUshrBy(ref op) => immediate!(op, int, |a, b| (a as u32).wrapping_shr(b as u32)),
+            Op::LongAdd(ref op) => binary!(op, long, |a, b| a.wrapping_add(b)),
+            Op::LongSub(ref op) => binary!(op, long, |a, b| a.wrapping_sub(b)),
+            Op::LongMul(ref op) => binary!(op, long, |a, b| a.wrapping_mul(b)),
+            Op::LongDiv(ref op) => divide!(op, long, wrapping_div),
+            Op::LongRem(ref op) => divide!(op, long, wrapping_rem),
+            Op::LongAnd(ref op) => binary!(op, long, |a, b| a & b),
+            Op::LongOr(ref op) => binary!(op, long, |a, b| a | b),
+            Op::LongXor(ref op) => binary!(op, long, |a, b| a ^ b),
+            Op::LongShl(ref op) => binary!(op, long, |a, b| a.wrapping_shl(b as u32)),
+            Op::LongShr(ref op) => binary!(op, long, |a, b| a.wrapping_shr(b as u32)),
+            Op::LongUshr(ref op) => binary!(op, long, |a, b| (a as u64).wrapping_shr(b as u32)),
+            Op::LongAddBy(ref op) => immediate!(op, long, |a, b| a.wrapping_add(b.into())),
+            Op::LongShlBy(ref op) => immediate!(op, long, |a, b| a.wrapping_shl(b as u32)),
+            Op::LongShrBy(ref op) => immediate!(op, long, |a, b| a.wrapping_shr(b as u32)),
+            Op::LongUshrBy(ref op) => immediate!(op, long, |a, b| (a as u64).wrapping_shr(b as u32)),
+            Op::LongAndBy { to, a, b } => set!(to, get!(a).long() & b),
+            Op::FloatAdd(ref op) => binary!(op, float, |a, b| a + b),
+            Op::FloatSub(ref op) => binary!(op, float, |a, b| a - b),
+            Op::FloatMul(ref op) => binary!(op, float, |a, b| a * b),
+            Op::FloatDiv(ref op) => binary!(op, float, |a, b| a / b),
+            Op::DoubleAdd(ref op) => binary!(op, double, |a, b| a + b),
+            Op::DoubleSub(ref op) => binary!(op, double, |a, b| a - b),
+            Op::DoubleMul(ref op) => binary!(op, double, |a, b| a * b),
+            Op::DoubleDiv(ref op) => binary!(op, double, |a, b| a / b),
+            Op::LongCompare(ref op) => binary!(op, long, |a, b| a.cmp(&b) as i32),
+            Op::DoubleCompare { ref operands, unordered } => {
+                binary!(operands, double, |a, b| a.partial_cmp(&b).map_or(unordered, |order| order as i8));
+            }
+            Op::IntToLong(ref op) => set!(op.to, i64::from(get!(op.a).int())),
+            Op::IntToDouble(ref op) => set!(op.to, f64::from(get!(op.a).int())),
+            Op::IntToByte(ref op) => set!(op.to, get!(op.a).int() as i8),
+            Op::IntToShort(ref op) => set!(op.to, get!(op.a).int() as i16),
+            Op::Arithmetic { opcode, ref operands } => {
+                set!(operands.to, arithmetic(opcode, get!(operands.a), get!(operands.b)));
+            }
+
+            Op::Goto(ref jump) => go!(jump.target, jump.cost),
+            Op::IfEqual(ref op) => branch!(op, get!(op.a).int() == get!(op.b).int()),
+            Op::IfNotEqual(ref op) => branch!(op, get!(op.a).int() != get!(op.b).int()),
+            Op::IfLess(ref op) => branch!(op, get!(op.a).int() < get!(op.b).int()),
+            Op::IfNotLess(ref op) => branch!(op, get!(op.a).int() >= get!(op.b).int()),
+            Op::IfEqualTo(ref op) => branch!(op, get!(op.a).int() == op.b.into()),
+            Op::IfNotEqualTo(ref op) => branch!(op, get!(op.a).int() != op.b.into()),
+            Op::IfLessThan(ref op) => branch!(op, get!(op.a).int() < op.b.into()),
+            Op::IfAtLeast(ref op) => branch!(op, get!(op.a).int() >= op.b.into()),
+            Op::IfGreaterThan(ref op) => branch!(op, get!(op.a).int() > op.b.into()),
+            Op::IfAtMost(ref op) => branch!(op, get!(op.a).int() <= op.b.into()),
+            Op::Switch { key, table, cost } => {
+                let jump = or_slow!(switches.get(table as usize)).select(get!(key).int());
+                go!(jump.target, cost + jump.cost)
+            }
+
+            Op::GetByte(ref op) => set!(op.value, memory.u8(field!(op)) as i8),
+            Op::GetShort(ref op) => set!(op.value, memory.u16(field!(op)) as i16),
+            Op::GetChar(ref op) => set!(op.value, memory.u16(field!(op))),
+            Op::Get32(ref op) => set!(op.value, memory.u32(field!(op))),
+            Op::Get64(ref op) => set!(op.value, memory.u64(field!(op))),
+            Op::PutBoolean(ref op) => memory.set_u8(field!(op), get!(op.value).0 as u8 & 1),
+            Op::Put8(ref op) => memory.set_u8(field!(op), get!(op.value).0 as u8),
+            Op::Put16(ref op) => memory.set_u16(field!(op), get!(op.value).0 as u16),
+            Op::Put32(ref op) => memory.set_u32(field!(op), get!(op.value).0 as u32),
+            Op::Put64(ref op) => memory.set_u64(field!(op), get!(op.value).0),
+            Op::GetStatic32 { to, address } => set!(to, memory.u32(address)),
+            Op::GetStatic { to, kind, address } => set!(to, memory.load(address, kind)),
+            Op::PutStatic { value, kind, address } => memory.store(address, kind, get!(value)),
+
+            Op::ArrayLength(ref op) => set!(op.to, memory.length(object!(op.a))),
+            Op::LoadByte(ref op) => set!(op.value, memory.u8(element!(op, 1)) as i8),
+            Op::LoadShort(ref op) => set!(op.value, memory.u16(element!(op, 2)) as i16),
+            Op::LoadChar(ref op) => set!(op.value, memory.u16(element!(op, 2))),
+            Op::Load32(ref op) => set!(op.value, memory.u32(element!(op, 4))),
+            Op::Load64(ref op) => set!(op.value, memory.u64(element!(op, 8))),
+            Op::Store8(ref op) => {
+                let address = element!(op, 1);
+                let holds_booleans = memory.class_number(get!(op.array).object()) == known.primitive_arrays[0].0;
+                memory.set_u8(address, get!(op.value).0 as u8 & if holds_booleans { 1 } else { 0xFF });
+            }
+            Op::Store16(ref op) => {
+                let address = element!(op, 2);
+                memory.set_u16(address, get!(op.value).0 as u16);
+            }
+            Op::Store32(ref op) => {
+                let address = element!(op, 4);
+                memory.set_u32(address, get!(op.value).0 as u32);
+            }
+            Op::Store64(ref op) => {
+                let address = element!(op, 8);
+                memory.set_u64(address, get!(op.value).0);
+            }
+            Op::StoreReference(ref op) => {
+                let (address, value) = (element!(op, 4), get!(op.value).object());
+                let array = memory.class_number(get!(op.array).object());
+                if !value.is_null() && array != known.object_array.0 {
+                    or_slow!(answers.get(memory.class_number(value), Question::FitsIn(array)));
+                }
+                memory.set_u32(address, value.0);
+            }
+
+            Op::New { to, class, size } => {
+                let object = or_slow!(space.bump(size));
+                memory.set_u32(object.0, class.0);
+                set!(to, object);
+            }
+            Op::NewArray { to, length, class, element_size } => {
+                let length = get!(length).int() as u32;
+                stop_if!(length > SMALL_ARRAY, Stop::Slow);
+                let array = or_slow!(space.bump(aligned(ARRAY_DATA + length * element_size)));
+                memory.set_u32(array.0, class.0);
+                memory.set_u32(array.at(ARRAY_LENGTH), length);
+                set!(to, array);
+            }
+            Op::CheckCast { object, class } => {
+                let object = get!(object).object();
+                if !object.is_null() && memory.class_number(object) != class.0 {
+                    stop_if!(
+                        answers.get(memory.class_number(object), Question::IsSubtype(class)) != Some(1),
+                        Stop::Slow
+                    );
+                }
+            }
+            Op::InstanceOf { to, object, class } => match get!(object).object().non_null() {
+                Some(object) => {
+                    set!(to, or_slow!(answers.get(memory.class_number(object), Question::IsSubtype(class))))
+                }
+                None => set!(to, false),
+            },
+            Op::Expect { object, expectation } => {
+                if let Some(object) = get!(object).object().non_null() {
+                    or_slow!(answers.get(memory.class_number(object), Question::Meets(expectation)));
+                }
+            }
+            Op::MonitorEnter(object) => {
+                let object = object!(object);
+                stop_if!(memory.is_locked(object) || held.len() == held.capacity(), Stop::Slow);
+                memory.lock(object);
+                held.push(Held { object, is_outermost: true });
+            }
+            Op::MonitorExit(object) => {
+                let object = object!(object);
+                if or_slow!(held.pop_if(|last| last.object == object)).is_outermost {
+                    memory.unlock(object);
+                }
+            }
+
+            Op::InvokeStatic { base, entry } => call!(base, entry),
+            Op::InvokeDirect { base, entry } => {
+                object!(base);
+                call!(base, entry)
+            }
+            Op::InvokeVirtual { base, method, seen, entry } => {
+                let class = memory.class_number(object!(base));
+                let entry =
+                    if class == seen.0 { entry } else { or_slow!(answers.get(class, Question::Dispatch(method))) };
+                call!(base, entry)
+            }
+            Op::InvokeLinked { base, last, appendix, entry } => {
+                set!(last, appendix);
+                call!(base, entry)
+            }
+            Op::InvokeLeaf { base, leaf, .. } => set!(base, or_slow!(leaf!(leaf, base))),
+            Op::NullCheck(object) => {
+                object!(object);
+                fuel -= 1;
+            }
+            Op::Return { value, cost } => {
+                registers[0] = get!(value);
+                leave!(cost)
+            }
+            Op::ReturnVoid { cost } => leave!(cost),
+
+            Op::TryLeaf(leaf) => {
+                if let Some(result) = leaf!(leaf, 0_u16) {
+                    registers[0] = result;
+                    leave!(1)
+                }
+            }
+            Op::JumpToHandle => {
+                let form = memory.reference(object!(0_u16).at(known.handle_form));
+                jump_to_member!(memory.reference(form.at(known.form_entry)))
+            }
+            Op::JumpToStatic { member } => jump_to_member!(get!(member).object()),
+            Op::JumpToSpecial { member } => {
+                object!(0_u16);
+                jump_to_member!(get!(member).object())
+            }
+            Op::JumpToVirtual { member } => {
+                let method = MethodId(memory.u32(get!(member).object().at(known.member_target)));
+                go!(or_slow!(answers.get(memory.class_number(object!(0_u16)), Question::Dispatch(method))), 1)
+            }
+
+            Op::Link(_)
+            | Op::NewMultiArray { .. }
+            | Op::Throw(_)
+            | Op::Native(_)
+            | Op::Step(_)
+            | Op::ReturnToHost
+            | Op::ThrowToHost => break Stop::Slow,
+        }
+        pc += 1;
+    };
+    (now.pc, *saved_fuel) = (pc as u32, fuel);
+    stop
+}

@@ -1,0 +1,158 @@
+//! Replaces an instruction that names a constant-pool entry with one that holds what the entry resolves to.
+
+use super::op::{FieldAccess, Op, Reg, Unlinked};
+use super::select;
+use crate::classfile::descriptor::Kind;
+use crate::classfile::flags;
+use crate::classfile::opcode::*;
+use crate::heap::Slot;
+use crate::runtime::{Body, ClassId, Initialization, Machine, MethodId, Origin, Outcome, java};
+
+/// How long a replacement holds.
+#[derive(Clone, Copy)]
+enum Validity {
+    Always,
+    /// While the class exists: a stub is gone after the call.
+    WhileResolves(ClassId),
+    /// While the class counts as initialised for the running thread.
+    WhileInitialized(ClassId),
+}
+
+impl Machine {
+    pub(super) fn link(&mut self, site: Unlinked) -> Outcome<()> {
+        let pc = self.cpu.now.pc;
+        let caller = self[self.current_method()].class;
+        let (op, validity) = match site.opcode {
+            LDC..=LDC2_W => {
+                let value = self.constant(caller, site.index)?;
+                let named = self.class_of_constant(caller, site.index, value);
+                (Op::Constant { to: site.value, value }, named.map_or(Validity::Always, Validity::WhileResolves))
+            }
+            GETSTATIC..=PUTFIELD => self.link_field(caller, site)?,
+            INVOKEVIRTUAL..=INVOKEINTERFACE => self.link_call(caller, site)?,
+            INVOKEDYNAMIC => {
+                let (method, appendix) = self.link_call_site(caller, site.index)?;
+                let entry = self.entry(method)?;
+                (Op::InvokeLinked { base: site.value, last: site.operand, appendix, entry }, Validity::Always)
+            }
+            _ => self.link_type(caller, site)?,
+        };
+        // Linking ran Java code, which may have linked this very site. The first call site stands.
+        if !matches!(self.code.op(pc), Op::Link(_)) {
+            return Ok(());
+        }
+        let undo = (pc, self.code.replace(pc, op));
+        match validity {
+            Validity::WhileResolves(class) | Validity::WhileInitialized(class) if self.is_stubbed(class) => {
+                self.scope.undo.push(undo);
+            }
+            Validity::WhileInitialized(class) => match self[class].state {
+                Initialization::Done => {}
+                Initialization::Running(_) => self.provisional.push((class, undo)),
+                _ => self.scope.undo.push(undo),
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn link_type(&mut self, caller: ClassId, site: Unlinked) -> Outcome<(Op, Validity)> {
+        let Unlinked { value: to, operand, .. } = site;
+        // A null reference passes without the class being resolved.
+        if matches!(site.opcode, CHECKCAST | INSTANCEOF) && self.cpu.get(operand).object().is_null() {
+            if site.opcode == INSTANCEOF {
+                self.cpu.set(to, false);
+            }
+            self.cpu.now.pc += 1;
+            return Ok((Op::Link(site), Validity::Always));
+        }
+        let class = self.resolve_class(caller, site.index)?;
+        let op = match site.opcode {
+            NEW => {
+                if !self[class].is_instantiable() {
+                    return Err(self.error(java::INSTANTIATION_ERROR, self[class].java_name()));
+                }
+                self.initialize(class)?;
+                return Ok((Op::New { to, class, size: self[class].instance_size }, Validity::WhileInitialized(class)));
+            }
+            ANEWARRAY => Op::NewArray { to, length: operand, class: self.array_of(class)?, element_size: 4 },
+            CHECKCAST if self.is_stubbed(class) => Op::Nop,
+            CHECKCAST => Op::CheckCast { object: operand, class },
+            _ => Op::InstanceOf { to, object: operand, class },
+        };
+        Ok((op, Validity::WhileResolves(class)))
+    }
+
+    fn link_field(&mut self, caller: ClassId, site: Unlinked) -> Outcome<(Op, Validity)> {
+        let Unlinked { opcode, value, operand: object, .. } = site;
+        let id = self.resolve_field(caller, site.index)?;
+        let field = self[id].clone();
+        let (class, kind) = (field.class, field.kind);
+        let (is_read, is_static) = (matches!(opcode, GETSTATIC | GETFIELD), matches!(opcode, GETSTATIC | PUTSTATIC));
+        if self[class].origin == Origin::Stub {
+            let op = if is_read { Op::Constant { to: value, value: Slot::ZERO } } else { Op::Nop };
+            return Ok((op, Validity::WhileResolves(class)));
+        }
+        let described = |machine: &Self| format!("{}.{}", machine[class].java_name(), field.name);
+        if field.is_static() != is_static {
+            let expected = if is_static { "static" } else { "non-static" };
+            return Err(self.error(java::INCOMPATIBLE_CHANGE, format!("Expected {expected} field {}", described(self))));
+        }
+        if !is_read && field.flags & flags::FINAL != 0 && class != caller && self[caller].is_checked() {
+            let message = format!("Update to final field {} attempted from a different class", described(self));
+            return Err(self.error(java::ILLEGAL_ACCESS_ERROR, message));
+        }
+        if !is_static {
+            let make = if is_read { select::get_field(kind) } else { select::put_field(kind) };
+            return Ok((make(FieldAccess { value, object, offset: field.offset }), Validity::Always));
+        }
+        self.initialize(class)?;
+        let address = self[class].mirror.at(field.offset);
+        let op = match kind {
+            _ if !is_read => Op::PutStatic { value, kind, address },
+            Kind::Int | Kind::Float | Kind::Reference => Op::GetStatic32 { to: value, address },
+            _ => Op::GetStatic { to: value, kind, address },
+        };
+        Ok((op, Validity::WhileInitialized(class)))
+    }
+
+    fn link_call(&mut self, caller: ClassId, site: Unlinked) -> Outcome<(Op, Validity)> {
+        let base = site.value;
+        let (named, id) = self.resolve_method(caller, site.index, site.opcode)?;
+        let method = self[id].clone();
+        if matches!(method.body, Body::Polymorphic) && method.has(flags::VARARGS) {
+            let (invoker, appendix) = self.link_invoker(caller, id)?;
+            let entry = self.entry(invoker)?;
+            return Ok((Op::InvokeLinked { base, last: site.operand, appendix, entry }, Validity::Always));
+        }
+        if method.is_static() != (site.opcode == INVOKESTATIC) {
+            let expected = if method.is_static() { "instance not static" } else { "static" };
+            let message = format!("Expected {expected} method '{}'", self.describe_method(id));
+            return Err(self.error(java::INCOMPATIBLE_CHANGE, message));
+        }
+        let op = match site.opcode {
+            INVOKESTATIC => {
+                self.initialize(method.class)?;
+                return Ok((self.direct_call(id, base)?, Validity::WhileInitialized(method.class)));
+            }
+            INVOKESPECIAL => self.direct_call(self.select_special(caller, named, id), base)?,
+            _ if self.needs_no_dispatch(id) => self.direct_call(id, base)?,
+            _ => Op::InvokeVirtual { base, method: id, seen: ClassId::NONE, entry: 0 },
+        };
+        Ok((op, Validity::WhileResolves(method.class)))
+    }
+
+    fn direct_call(&mut self, method: MethodId, base: Reg) -> Outcome<Op> {
+        let entry = self.entry(method)?;
+        let is_static = self[method].is_static();
+        let call = if is_static { Op::InvokeStatic { base, entry } } else { Op::InvokeDirect { base, entry } };
+        let shortcut = match self.code.op(entry) {
+            Op::TryLeaf(leaf) => Op::InvokeLeaf { base, entry, leaf },
+            Op::ReturnVoid { cost: 1 } if !is_static => Op::NullCheck(base),
+            _ => return Ok(call),
+        };
+        let pc = self.cpu.now.pc;
+        self.shortcuts.entry(method).or_default().push((pc, call));
+        Ok(shortcut)
+    }
+}

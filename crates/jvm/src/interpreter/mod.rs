@@ -1,0 +1,74 @@
+//! The execution engine: bytecode is checked, translated once into register instructions, and linked as it runs.
+
+mod code;
+mod compile;
+mod cpu;
+mod fast;
+mod flow;
+mod link;
+mod null_message;
+mod op;
+mod operands;
+mod run;
+mod select;
+mod slow;
+mod translate;
+mod unwind;
+mod verify;
+
+pub(crate) use code::{CodeSpace, Compiled};
+pub(crate) use compile::Routine;
+pub(crate) use cpu::{Cpu, Frame, Held, LEAF_SLOTS};
+pub(crate) use fast::SMALL_ARRAY;
+pub(crate) use op::{Op, Pc};
+pub(crate) use select::arithmetic;
+
+use crate::heap::{Bytes, Ref, Slot, Space};
+use crate::runtime::{Class, Known, Machine, Outcome};
+
+/// A native method. It may allocate, throw, block and call back into Java.
+pub(crate) type Native = fn(&mut Machine, &Args) -> Outcome<Slot>;
+
+/// An intrinsic, which the inner loop calls directly. Its arguments are by slot, so a `long` takes two.
+/// It handles the common case only: after `None`, with nothing changed, the method runs as usual.
+pub(crate) type Leaf = fn(&mut Scene, &[Slot; LEAF_SLOTS]) -> Option<Slot>;
+
+/// One step of a method that the VM implements in several, so as to call Java without nesting the interpreter.
+pub(crate) type Step = fn(&mut Machine) -> Outcome<()>;
+
+/// What an intrinsic may touch.
+pub(crate) struct Scene<'a> {
+    pub(crate) memory: &'a mut Bytes,
+    pub(crate) space: &'a mut Space,
+    pub(crate) classes: &'a [Class],
+    pub(crate) known: &'a Known,
+    pub(crate) thread: Ref,
+    /// What the intrinsic adds to the budget's count, for work that grows with its input.
+    pub(crate) cost: u32,
+}
+
+/// A native method's arguments, by position. The receiver comes first.
+#[derive(Default)]
+pub(crate) struct Args(pub(crate) [Slot; 12]);
+
+impl Args {
+    pub(crate) fn object(&self, position: usize) -> Ref {
+        self.0[position].object()
+    }
+
+    pub(crate) fn int(&self, position: usize) -> i32 {
+        self.0[position].int()
+    }
+
+    pub(crate) fn long(&self, position: usize) -> i64 {
+        self.0[position].long()
+    }
+
+    pub(crate) fn double(&self, position: usize) -> f64 {
+        self.0[position].double()
+    }
+
+    pub(crate) fn flag(&self, position: usize) -> bool {
+        self.0[position].is_true()
+    }
+}

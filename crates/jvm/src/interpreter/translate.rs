@@ -1,0 +1,351 @@
+//! Translation of one method's bytecode into register instructions.
+
+use super::code::{CodeSpace, Compiled, Handler, Source, SwitchTable};
+use super::flow::{Flow, Place, reject};
+use super::op::{Binary, Branch, ElementAccess, Immediate, Jump, Op, Pc, Reg, Unary, Unlinked};
+use super::operands::{Emitter, Item};
+use super::verify::Expectation;
+use super::{Leaf, select};
+use crate::classfile::descriptor::Kind;
+use crate::classfile::opcode::*;
+use crate::classfile::{ClassFile, Constant, FormatError, Instruction, Operand};
+use crate::heap::{Ref, Slot};
+use crate::runtime::{ClassId, MethodId};
+
+/// Registers beyond the operand stack, for `swap` and for a call site's appendix.
+const SPARE_REGISTERS: u32 = 2;
+
+/// What a synchronized method locks.
+#[derive(Clone, Copy)]
+pub(super) enum Lock {
+    Receiver,
+    Class(Ref),
+}
+
+pub(super) struct Job<'a> {
+    pub(super) class: &'a ClassFile,
+    pub(super) method: MethodId,
+    pub(super) flow: &'a Flow,
+    /// In the order of the instructions.
+    pub(super) expectations: &'a [Expectation],
+    /// The type that `ireturn` must narrow its value to, where the code is not trusted to have done so.
+    pub(super) narrow_to: Kind,
+    pub(super) lock: Option<Lock>,
+    pub(super) leaf: Option<Leaf>,
+    pub(super) primitive_arrays: &'a [ClassId; 8],
+}
+
+struct Translator<'a> {
+    job: &'a Job<'a>,
+    out: Emitter<'a>,
+    /// The instruction being translated.
+    index: usize,
+    lock: Option<Reg>,
+    /// The table that every `ret` of the method shares.
+    return_table: Option<u32>,
+}
+
+pub(super) fn translate(job: &Job, code: &mut CodeSpace) -> Result<Compiled, FormatError> {
+    let flow = job.flow;
+    let base = flow.locals + u32::from(job.lock.is_some());
+    let frame_size = base + flow.max_depth + SPARE_REGISTERS;
+    if frame_size > u32::from(Reg::MAX) {
+        return Err(FormatError::new("The locals and the operand stack need more than 65,535 slots"));
+    }
+    let (entry, first_switch, stack_base) = (code.next_pc(), code.switches.len(), base as Reg);
+    let out = Emitter::new(code, Source { method: job.method, bci: 0, owed: 0 }, stack_base);
+    let mut translator = Translator { job, out, index: 0, lock: job.lock.map(|_| stack_base - 1), return_table: None };
+    translator.prologue();
+    let lock = translator.lock.map(|register| (register, translator.out.code.next_pc()));
+    let labels = translator.body()?;
+
+    // Until now a jump's target was the index of an instruction.
+    let in_ops = code.ops[entry as usize..].iter_mut().filter_map(Op::jump_mut);
+    let in_tables = code.switches[first_switch..]
+        .iter_mut()
+        .flat_map(|table| table.cases.iter_mut().map(|(_, jump)| jump).chain([&mut table.default]));
+    in_ops.chain(in_tables).for_each(|jump| jump.target = labels[jump.target as usize]);
+    let handlers = flow.handlers.iter().map(|handler| {
+        let index = flow.index_of(handler.handler)?;
+        let jump = Jump { target: labels[index], cost: -(index as i32) };
+        Ok(Handler { start: handler.start, end: handler.end, catch_type: handler.catch_type, jump })
+    });
+    let handlers = handlers.collect::<Result<_, FormatError>>()?;
+    Ok(Compiled { entry, frame_size, handlers, stack_base, lock, ..Compiled::default() })
+}
+
+/// A jump to the instruction at `index`, before the position of the jump itself is added to its cost.
+fn jump_to(index: usize) -> Jump {
+    Jump { target: index as Pc, cost: -(index as i32) }
+}
+
+impl Translator<'_> {
+    fn prologue(&mut self) {
+        if let Some(leaf) = self.job.leaf {
+            self.out.emit(Op::TryLeaf(leaf));
+        }
+        if let (Some(register), Some(lock)) = (self.lock, self.job.lock) {
+            let object = match lock {
+                Lock::Receiver => Item::In(0),
+                Lock::Class(mirror) => Item::Constant(mirror.into()),
+            };
+            self.out.assign(register, object);
+            self.out.emit(Op::MonitorEnter(register));
+        }
+        // A mock replaces the first instruction, so that must not be where a loop starts.
+        if self.job.flow.places[0].is_target {
+            self.out.emit(Op::Nop);
+        }
+    }
+
+    /// Returns where each jump target starts.
+    fn body(&mut self) -> Result<Vec<Pc>, FormatError> {
+        let flow = self.job.flow;
+        let mut labels = vec![0; flow.instructions.len()];
+        let mut expectations = self.job.expectations.iter().peekable();
+        while let Some(instruction) = flow.instructions.get(self.index) {
+            let place = flow.places[self.index];
+            if let Some(depth) = place.depth {
+                if place.is_target {
+                    self.out.settle_all();
+                    self.out.start_block(depth);
+                    labels[self.index] = self.out.code.next_pc();
+                }
+                self.out.source = Source { bci: instruction.pc, owed: self.index as u16 + 1, ..self.out.source };
+                while let Some(expected) = expectations.next_if(|expected| expected.index == self.index) {
+                    let object = self.out.register_at(expected.depth);
+                    let expectation = self.out.code.expectations.len() as u32;
+                    self.out.code.expectations.push(expected.class.clone());
+                    self.out.emit(Op::Expect { object, expectation });
+                }
+                self.instruction(instruction, place)?;
+                if !instruction.falls_through() {
+                    self.out.start_block(0);
+                }
+            }
+            self.index += 1;
+        }
+        Ok(labels)
+    }
+
+    /// The instruction after this one, if control reaches it only from here.
+    fn next(&self) -> Option<&Instruction> {
+        let flow = self.job.flow;
+        flow.instructions.get(self.index + 1).filter(|_| !flow.places[self.index + 1].is_target)
+    }
+
+    /// Where a result of `slots` slots goes: straight into a local if the next instruction stores it.
+    fn result(&mut self, slots: u16) -> Reg {
+        if let Some(&Instruction { opcode: ISTORE..=ASTORE_3, operand: Operand::Local(local), .. }) = self.next()
+            && self.job.flow.places[self.index + 1].pops == slots
+        {
+            self.index += 1;
+            self.out.detach(local);
+            return local;
+        }
+        let register = self.out.top();
+        self.out.push(Item::In(register), slots);
+        register
+    }
+
+    fn instruction(&mut self, instruction: &Instruction, place: Place) -> Result<(), FormatError> {
+        let (opcode, Place { pops, pushes, .. }) = (instruction.opcode, place);
+        match (opcode, &instruction.operand) {
+            (NOP | POP | POP2, _) => drop(self.out.pop(pops)),
+            (ACONST_NULL..=LDC2_W, _) => self.constant(instruction, pushes)?,
+            (ILOAD..=ALOAD_3, &Operand::Local(local)) => self.out.push(Item::In(local), pushes),
+            (ISTORE..=ASTORE_3, &Operand::Local(local)) => {
+                let value = self.out.pop(pops);
+                self.out.detach(local);
+                self.out.assign(local, value);
+            }
+            (IINC, &Operand::Increment { local, by }) => {
+                self.out.detach(local);
+                self.out.emit(Op::IntAddBy(Immediate { to: local, a: local, b: by.into() }));
+            }
+            (IALOAD..=SALOAD, _) => {
+                let (index, array) = (self.out.pop_register(1), self.out.pop_register(1));
+                let value = self.result(pushes);
+                self.out.emit(select::element(opcode)(ElementAccess { value, array, index }));
+            }
+            (IASTORE..=SASTORE, _) => {
+                let [value, index, array] = [pops - 2, 1, 1].map(|slots| self.out.pop_register(slots));
+                self.out.emit(select::element(opcode)(ElementAccess { value, array, index }));
+            }
+            (DUP..=DUP2_X2, _) => self.out.duplicate((pushes - pops).into(), pops.into()),
+            (SWAP, _) => {
+                self.out.duplicate(1, 2);
+                self.out.pop(1);
+            }
+            (IADD..=DREM | ISHL..=LXOR | LCMP..=DCMPG, _) => self.binary(opcode, place),
+            (INEG..=DNEG | I2L..=I2S | ARRAYLENGTH, _) => {
+                let a = self.out.pop_register(pops);
+                let to = self.result(pushes);
+                self.out.emit(select::unary(opcode, Unary { to, a }));
+            }
+            (IFEQ..=IF_ACMPNE | IFNULL | IFNONNULL, &Operand::Branch(target)) => self.branch(opcode, pops, target)?,
+            (GOTO | GOTO_W | JSR | JSR_W, &Operand::Branch(target)) => {
+                self.out.push(Item::Constant((self.index as i32 + 1).into()), pushes);
+                self.out.settle_all();
+                let jump = self.jump(target)?;
+                self.out.emit(Op::Goto(jump));
+            }
+            (RET, &Operand::Local(local)) => self.subroutine_return(instruction, local)?,
+            (_, Operand::Switch { default, cases }) => {
+                let key = self.out.pop_register(1);
+                let resolve = |pc| self.job.flow.index_of(pc).map(jump_to);
+                let cases = cases.iter().map(|&(key, pc)| Ok((key, resolve(pc)?)));
+                let table = self.add_table(cases.collect::<Result<_, FormatError>>()?, resolve(*default)?);
+                self.switch(key, table);
+            }
+            (IRETURN..=RETURN, _) => self.method_return(opcode, pops),
+            (ATHROW | MONITORENTER | MONITOREXIT, _) => {
+                let object = self.out.pop_register(1);
+                self.out.emit(select::on_object(opcode)(object));
+            }
+            (NEWARRAY, Operand::Primitive(element)) => {
+                let (length, kind) = (self.out.pop_register(1), Kind::of(element));
+                let (to, class) = (self.result(1), self.job.primitive_arrays[kind as usize]);
+                self.out.emit(Op::NewArray { to, length, class, element_size: kind.size() });
+            }
+            (MULTIANEWARRAY, &Operand::MultiArray { class, dimensions: dimensions @ 1.. }) => {
+                let base = self.out.pop_arguments(pops);
+                self.out.emit(Op::NewMultiArray { base, dimensions, index: class });
+                self.out.push(Item::In(base), 1);
+            }
+            (_, &Operand::Pool(index)) => self.unlinked(opcode, index, place),
+            _ => return Err(reject(instruction, "Illegal instruction")),
+        }
+        Ok(())
+    }
+
+    fn constant(&mut self, instruction: &Instruction, slots: u16) -> Result<(), FormatError> {
+        let value: Slot = match (instruction.opcode, &instruction.operand) {
+            (_, &Operand::Int(value)) => value.into(),
+            (opcode @ (LCONST_0 | LCONST_1), _) => i64::from(opcode - LCONST_0).into(),
+            (opcode @ FCONST_0..=FCONST_2, _) => f32::from(opcode - FCONST_0).into(),
+            (opcode @ (DCONST_0 | DCONST_1), _) => f64::from(opcode - DCONST_0).into(),
+            (opcode, &Operand::Pool(index)) => match self.job.class.constant(index) {
+                Constant::Integer(value) => value.into(),
+                Constant::Float(value) => value.into(),
+                Constant::Long(value) => value.into(),
+                Constant::Double(value) => value.into(),
+                Constant::String(_)
+                | Constant::Class(_)
+                | Constant::MethodType(_)
+                | Constant::MethodHandle { .. }
+                | Constant::Dynamic { .. } => {
+                    let value = self.result(slots);
+                    self.out.emit(Op::Link(Unlinked { opcode, index, value, operand: 0 }));
+                    return Ok(());
+                }
+                _ => return Err(reject(instruction, "Invalid type in ldc")),
+            },
+            _ => Slot::ZERO,
+        };
+        self.out.push(Item::Constant(value), slots);
+        Ok(())
+    }
+
+    fn binary(&mut self, opcode: u8, place: Place) {
+        let right_slots = if matches!(opcode, ISHL..=LUSHR) { 1 } else { place.pops / 2 };
+        let left_slots = place.pops - right_slots;
+        if let Item::Constant(constant) = self.out.peek(right_slots)
+            && select::immediate(opcode, Unary { to: 0, a: 0 }, constant).is_some()
+        {
+            self.out.pop(right_slots);
+            let a = self.out.pop_register(left_slots);
+            let to = self.result(place.pushes);
+            return self.out.emit(select::immediate(opcode, Unary { to, a }, constant).unwrap_or(Op::Nop));
+        }
+        let (b, a) = (self.out.pop_register(right_slots), self.out.pop_register(left_slots));
+        let to = self.result(place.pushes);
+        self.out.emit(select::binary(opcode, Binary { to, a, b }));
+    }
+
+    fn jump(&self, pc: u16) -> Result<Jump, FormatError> {
+        let jump = jump_to(self.job.flow.index_of(pc)?);
+        Ok(Jump { cost: jump.cost + self.index as i32 + 1, ..jump })
+    }
+
+    fn branch(&mut self, opcode: u8, pops: u16, target: u16) -> Result<(), FormatError> {
+        let jump = self.jump(target)?;
+        let small = match self.out.peek(1) {
+            _ if pops == 1 => Some(0),
+            Item::Constant(constant) => i16::try_from(constant.int()).ok(),
+            _ => None,
+        };
+        let op = if let Some(b) = small {
+            self.out.pop(pops - 1);
+            select::branch_on_constant(opcode, Branch { a: self.out.pop_register(1), b, jump })
+        } else {
+            let (b, a) = (self.out.pop_register(1), self.out.pop_register(1));
+            select::branch(opcode, Branch { a, b, jump })
+        };
+        self.out.settle_all();
+        self.out.emit(op);
+        Ok(())
+    }
+
+    fn add_table(&mut self, mut cases: Box<[(i32, Jump)]>, default: Jump) -> u32 {
+        cases.sort_by_key(|&(key, _)| key);
+        self.out.code.switches.push(SwitchTable { cases, default });
+        self.out.code.switches.len() as u32 - 1
+    }
+
+    fn switch(&mut self, key: Reg, table: u32) {
+        self.out.settle_all();
+        self.out.emit(Op::Switch { key, table, cost: self.index as i32 + 1 });
+    }
+
+    /// A return address is the index of an instruction, so `ret` is a switch.
+    fn subroutine_return(&mut self, instruction: &Instruction, local: Reg) -> Result<(), FormatError> {
+        let table = match self.return_table {
+            Some(table) => table,
+            None => {
+                let cases: Box<[_]> =
+                    self.job.flow.return_points().map(|index| (index as i32, jump_to(index))).collect();
+                let &(_, default) = cases.first().ok_or_else(|| reject(instruction, "No subroutine to return from"))?;
+                self.add_table(cases, default)
+            }
+        };
+        self.return_table = Some(table);
+        self.switch(local, table);
+        Ok(())
+    }
+
+    fn method_return(&mut self, opcode: u8, slots: u16) {
+        let cost = self.index as i32 + 1;
+        let is_flag = matches!(self.out.peek(1), Item::Constant(Slot(0 | 1)));
+        let mut value = (slots > 0).then(|| self.out.pop_register(slots));
+        if let Some(a) = value.filter(|_| opcode == IRETURN && !is_flag)
+            && let Some(narrowing) = select::narrowing(self.job.narrow_to, Unary { to: self.out.top(), a })
+        {
+            self.out.emit(narrowing);
+            value = Some(self.out.top());
+        }
+        if let Some(lock) = self.lock {
+            self.out.emit(Op::MonitorExit(lock));
+        }
+        self.out.emit(value.map_or(Op::ReturnVoid { cost }, |value| Op::Return { value, cost }));
+    }
+
+    fn unlinked(&mut self, opcode: u8, index: u16, Place { depth, pops, pushes, .. }: Place) {
+        let (value, operand) = match opcode {
+            INVOKEVIRTUAL..=INVOKEDYNAMIC => {
+                let base = self.out.pop_arguments(pops);
+                self.out.emit(Op::Link(Unlinked { opcode, index, value: base, operand: base + pops }));
+                return self.out.push(Item::In(base), pushes);
+            }
+            CHECKCAST => (0, self.out.register_at(depth.unwrap_or(1) - 1)),
+            PUTSTATIC => (self.out.pop_register(pops), 0),
+            PUTFIELD => (self.out.pop_register(pops - 1), self.out.pop_register(1)),
+            GETSTATIC | NEW => (self.result(pushes), 0),
+            _ => {
+                let operand = self.out.pop_register(1);
+                (self.result(pushes), operand)
+            }
+        };
+        self.out.emit(Op::Link(Unlinked { opcode, index, value, operand }));
+    }
+}

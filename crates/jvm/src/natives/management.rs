@@ -1,0 +1,38 @@
+//! Enough of `java.lang.management` for the checks that protected programs make for agents and debuggers.
+
+use super::confined::PROCESS_ID;
+use super::system::{EPOCH_SECONDS, NANOS_PER_MILLI, PROCESSORS};
+use super::{nothing, ok};
+use crate::interpreter::Native;
+
+const VM: &str = "sun/management/VMManagementImpl";
+const MEMORY: &str = "sun/management/MemoryImpl";
+
+pub(super) fn native(class: &str, name: &str) -> Option<Native> {
+    Some(match (class, name) {
+        (VM, "getVersion0") => |vm, _| ok(vm.new_string("4.0")?),
+        (VM, "getVmArguments0") => |vm, _| vm.new_string_array([""; 0]),
+        (VM, "getProcessId") => |_, _| ok(PROCESS_ID),
+        (VM, "getAvailableProcessors") => |_, _| ok(PROCESSORS),
+        (VM, "getStartupTime") => |_, _| ok(EPOCH_SECONDS * 1000),
+        (VM, "getUptime0") => |vm, _| ok(vm.now() / NANOS_PER_MILLI),
+        (VM, "getTotalClassCount") => |vm, _| ok(vm.classes.len() as u64),
+        (VM, "getLiveThreadCount" | "getPeakThreadCount" | "getTotalThreadCount") => {
+            |vm, _| ok(vm.threads.all.len() as u64)
+        }
+        (MEMORY, "getMemoryPools0") => |vm, _| ok(vm.new_array_of("java/lang/management/MemoryPoolMXBean", &[])?),
+        (MEMORY, "getMemoryManagers0") => |vm, _| ok(vm.new_array_of("java/lang/management/MemoryManagerMXBean", &[])?),
+        (MEMORY, "getMemoryUsage0") => |vm, _| {
+            let (used, limit) = ((vm.space.live + vm.space.fresh).min(vm.heap_limit), vm.heap_limit);
+            ok(vm.construct("java/lang/management/MemoryUsage", "(JJJJ)V", &[0, used, limit, limit].map(Into::into))?)
+        },
+        ("sun/management/ThreadImpl", "getThreads") => {
+            return super::thread::native(crate::runtime::java::THREAD, name);
+        }
+        ("sun/management/ThreadImpl", "findDeadlockedThreads0" | "findMonitorDeadlockedThreads0")
+        | (VM | "sun/management/BaseOperatingSystemImpl" | "com/sun/management/internal/OperatingSystemImpl", _) => {
+            nothing
+        }
+        _ => return None,
+    })
+}

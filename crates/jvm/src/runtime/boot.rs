@@ -1,0 +1,110 @@
+//! Starts the class library, in the order that HotSpot does.
+
+use std::rc::Rc;
+
+use super::{ClassId, Known, LoaderId, Loaders, Machine, Meter, Outcome, Scope, Threads, java};
+use crate::heap::{Memory, Ref, SPAN, Slot, Space};
+use crate::interpreter::{CodeSpace, Cpu};
+use crate::natives::Streams;
+use crate::source::files::Files;
+use crate::{Config, Error};
+
+const BOOT_BUDGET: u64 = 500_000_000;
+const MIN_HEAP_BYTES: u64 = 16 << 20;
+/// Objects do not move, so some of the address space is lost to gaps.
+const MAX_HEAP_BYTES: u64 = SPAN as u64 * 3 / 4;
+
+impl Machine {
+    pub(crate) fn new(config: Config) -> Result<Self, Error> {
+        let no_room = || Error::Unavailable("The JVM needs 1.1 GiB of address space. Raise the memory limit.".into());
+        Ok(Self {
+            memory: Memory::new().ok_or_else(no_room)?,
+            space: Space::new(),
+            code: CodeSpace::new(),
+            cpu: Cpu::new().ok_or_else(no_room)?,
+            known: Known::default(),
+            classes: Vec::new(),
+            methods: Vec::new(),
+            fields: Vec::new(),
+            loaders: Loaders::new(),
+            initializing: Vec::new(),
+            provisional: Vec::new(),
+            shortcuts: Default::default(),
+            made_up_callers: Default::default(),
+            roots: Vec::new(),
+            pinned: Default::default(),
+            handles: Vec::new(),
+            handle_numbers: Default::default(),
+            interned: Default::default(),
+            native_blocks: Default::default(),
+            cleared: Vec::new(),
+            heap_limit: config.heap_bytes.clamp(MIN_HEAP_BYTES, MAX_HEAP_BYTES),
+            metadata_bytes: 0,
+            hash_state: 0,
+            threads: Threads::new(),
+            nesting: 0,
+            meter: Meter::default(),
+            halt: None,
+            scope: Scope::default(),
+            files: Files::new(&config.jdk, &config.class_path, config.working_directory),
+            jdk: config.jdk,
+            class_path: Rc::new(config.class_path),
+            streams: Streams::default(),
+            remote: config.remote,
+        })
+    }
+
+    pub(crate) fn boot(&mut self) -> Outcome<()> {
+        self.set_budget(BOOT_BUDGET);
+        self.install_internal_methods();
+        self.load_core_classes()?;
+        self.start_main_thread()?;
+        for class in ["java/lang/Module", "java/lang/reflect/Method", "java/lang/ref/Finalizer"] {
+            self.library_class(class)?;
+        }
+        self.call_static(java::SYSTEM, "initPhase1()V", &[])?;
+        // These must be ready before they are needed, for then there is no room to prepare them.
+        for class in [java::OUT_OF_MEMORY, java::STACK_OVERFLOW, java::NULL_POINTER, java::ERROR] {
+            let error = self.bare_error(class).exception().unwrap_or_default();
+            self.known.halt_error = self.pin(error);
+        }
+        // It is thrown again and again, so it must not collect suppressed exceptions.
+        self.set_field(self.known.halt_error, "suppressedExceptions", Ref::NULL);
+        for class in [java::METHOD_HANDLE, java::MEMBER_NAME, java::HANDLE_NATIVES] {
+            self.library_class(class)?;
+        }
+        if self.call_static(java::SYSTEM, "initPhase2(ZZ)I", &[true.into(), true.into()])?.is_true() {
+            return Err(self.error(java::INTERNAL, "the module system did not start"));
+        }
+        self.call_static(java::SYSTEM, "initPhase3()V", &[])?;
+        let loader = self.call_static("java/lang/ClassLoader", "getSystemClassLoader()Ljava/lang/ClassLoader;", &[])?;
+        self.loader_id(loader.object());
+        Ok(())
+    }
+
+    fn load_core_classes(&mut self) -> Outcome<()> {
+        self.require(LoaderId::BOOT, java::OBJECT)?;
+        self.known.class = self.require(LoaderId::BOOT, java::CLASS)?;
+        (0..self.classes.len() as u32).for_each(|class| self.fill_mirror(ClassId(class)));
+        self.define_primitives()?;
+        self.known.string = self.require(LoaderId::BOOT, java::STRING)?;
+        let constants = self.library_class("jdk/internal/misc/UnsafeConstants")?;
+        self.set_static_field(constants, "ADDRESS_SIZE0", 8);
+        self.set_static_field(constants, "PAGE_SIZE", 4096);
+        self.set_static_field(constants, "UNALIGNED_ACCESS", true);
+        [java::STRING, java::SYSTEM, java::CLASS].into_iter().try_for_each(|class| self.library_class(class).map(drop))
+    }
+
+    fn start_main_thread(&mut self) -> Outcome<()> {
+        const GROUP: &str = "java/lang/ThreadGroup";
+        let (system, name) = (self.construct(GROUP, "()V", &[])?, Slot::from(self.new_string("main")?));
+        let thread = self.new_library_object(java::THREAD)?;
+        self.adopt_main_thread(thread);
+        let group = self.construct(GROUP, "(Ljava/lang/ThreadGroup;Ljava/lang/String;)V", &[system.into(), name])?;
+        let constructor =
+            self.link_method(self.class_of(thread), "<init>", "(Ljava/lang/ThreadGroup;Ljava/lang/String;)V", 0)?;
+        self.call(constructor, &[thread.into(), group.into(), name])?;
+        self.publish_status(self.threads.current);
+        Ok(())
+    }
+}

@@ -1,0 +1,265 @@
+//! Turns a class file into a loaded class: its supertypes, its layout and its mirror.
+
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
+
+use super::known::TARGET_FIELD;
+use super::{Body, Class, ClassId, Field, FieldId, LoaderId, Machine, Origin, Outcome, Strength, java};
+use crate::classfile::descriptor::Kind;
+use crate::classfile::{ClassFile, flags};
+use crate::heap::{Access, HEADER, Ref, aligned};
+
+/// A mirror holds the fields of `java.lang.Class`, then the class's id, then its static fields.
+pub(crate) const MIRROR_CLASS: u32 = 156;
+pub(super) const MIRROR_STATICS: u32 = 160;
+const OLDEST_VERSION: u16 = 45;
+const PREVIEW: u16 = 0xFFFF;
+const WRITTEN_FLAGS: u16 = 0x7FDF;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Definition {
+    pub(crate) loader: LoaderId,
+    pub(crate) origin: Origin,
+    pub(crate) domain: Ref,
+    pub(crate) is_hidden: bool,
+}
+
+impl Machine {
+    /// Parses a class file that should hold the class `name`.
+    pub(crate) fn parse_class(&mut self, bytes: Vec<u8>, name: Option<&str>) -> Outcome<ClassFile> {
+        let place = name.unwrap_or("<Unknown>");
+        if let [0xCA, 0xFE, 0xBA, 0xBE, a, b, c, d, ..] = bytes[..] {
+            let (minor, major, newest) =
+                (u16::from_be_bytes([a, b]), u16::from_be_bytes([c, d]), self.jdk.class_version());
+            if !(OLDEST_VERSION..=newest).contains(&major) || minor == PREVIEW && major > 55 && major != newest {
+                let message = format!(
+                    "{place} has been compiled by a more recent version of the Java Runtime (class file version \
+                     {major}.{minor}), this version of the Java Runtime only recognizes class file versions up to {newest}.0"
+                );
+                return Err(self.error(java::CLASS_VERSION, message));
+            }
+        }
+        match ClassFile::parse(bytes) {
+            Ok(file) if name.is_none_or(|name| name == &*file.name) => Ok(file),
+            Ok(file) => Err(self.error(java::NO_CLASS_DEF, format!("{place} (wrong name: {})", file.name))),
+            Err(error) => Err(self.error(java::CLASS_FORMAT, format!("{error} in class file {place}"))),
+        }
+    }
+
+    pub(crate) fn define(&mut self, file: ClassFile, definition: Definition) -> Outcome<ClassId> {
+        let Definition { loader, origin, domain, is_hidden } = definition;
+        if origin != Origin::Library {
+            self.check_format(&file)?;
+        }
+        let key = (self.threads.current, loader, file.name.clone());
+        if !is_hidden && self.loaders.defining.contains(&key) {
+            return Err(self.error(java::CLASS_CIRCULARITY, &*file.name));
+        }
+        self.loaders.defining.push(key.clone());
+        let supertypes = self.nested(|machine| machine.direct_supertypes(&file, definition));
+        self.loaders.defining.retain(|other| *other != key);
+        let (parent, interfaces) = supertypes?;
+        if let Some(existing) = self.loaders[loader].classes.get(&file.name).copied().filter(|_| !is_hidden) {
+            if matches!(origin, Origin::Library | Origin::ClassPath) {
+                // Another thread got there while this one loaded the supertypes.
+                return Ok(existing);
+            }
+            let (loader, name) = (self.describe_loader(loader), self[existing].java_name());
+            return Err(
+                self.error(java::LINKAGE, format!("loader {loader} attempted duplicate class definition for {name}."))
+            );
+        }
+
+        let id = ClassId(self.classes.len() as u32);
+        let name = if is_hidden {
+            format!("{}+0x{:016x}", file.name, 0x8_0000_0000 + u64::from(id.0) * 0x400).into()
+        } else {
+            file.name.clone()
+        };
+        let mut class =
+            Class { name, loader, origin, domain, is_hidden, parent, flags: file.flags, ..Class::default() };
+        class.supertypes = self.all_supertypes(id, parent.iter().chain(&interfaces));
+        class.interfaces = interfaces;
+        let fields = self.lay_out(id, &file, &mut class);
+        let names: usize =
+            file.methods.iter().chain(&file.fields).map(|it| it.name.len() + it.descriptor.len() + 160).sum();
+        let tables = class.supertypes.len() + class.references.len() + file.constants().len() * 4;
+        self.account_metadata(size_of::<Class>() + file.bytes().len() + names + tables * 4)?;
+        class.mirror = self.allocate(self.known.class, class.mirror_size)?;
+
+        class.fields = (self.fields.len() as u32..).map(FieldId).take(fields.len()).collect();
+        self.fields.extend(fields);
+        for (index, method) in (0..=u16::MAX).zip(&file.methods) {
+            let flags = if &*method.name == "<clinit>" { flags::STATIC } else { method.flags };
+            class.methods.push(self.add_method(
+                id,
+                method.name.clone(),
+                method.descriptor.clone(),
+                flags,
+                Body::Declared(index),
+            ));
+        }
+        if !is_hidden && origin != Origin::Stub {
+            self.loaders[loader].classes.insert(file.name.clone(), id);
+        }
+        class.file = Some(Rc::new(file));
+        Ok(self.register(class))
+    }
+
+    fn check_format(&mut self, file: &ClassFile) -> Outcome<()> {
+        let has_duplicate = |members: &[crate::classfile::Member]| {
+            let mut seen = FxHashSet::default();
+            !members.iter().all(|member| seen.insert((&member.name, &member.descriptor)))
+        };
+        let problem = if file.name.is_empty() || file.name.starts_with('[') {
+            "Bad class name"
+        } else if file.super_name.as_ref().is_none_or(|name| name.starts_with('[')) {
+            "Invalid superclass index"
+        } else if has_duplicate(&file.methods) || has_duplicate(&file.fields) {
+            "Duplicate member name and signature"
+        } else {
+            return Ok(());
+        };
+        Err(self.error(java::CLASS_FORMAT, format!("{problem} in class file {}", file.name)))
+    }
+
+    fn direct_supertypes(
+        &mut self,
+        file: &ClassFile,
+        definition: Definition,
+    ) -> Outcome<(Option<ClassId>, Vec<ClassId>)> {
+        let parent = file.super_name.as_ref().map(|name| self.require(definition.loader, name)).transpose()?;
+        let interfaces = file.interfaces.iter().map(|name| self.require(definition.loader, name));
+        let interfaces = interfaces.collect::<Outcome<Vec<_>>>()?;
+        if definition.origin != Origin::Library {
+            let name = file.name.replace('/', ".");
+            let problem = parent.iter().find_map(|&parent| self.extension_problem(file, &name, parent)).or_else(|| {
+                let class = interfaces
+                    .iter()
+                    .map(|&it| &self[it])
+                    .find(|it| !it.is_interface() && it.origin != Origin::Stub)?;
+                Some(format!("class {name} can not implement {}, because it is not an interface", class.java_name()))
+            });
+            if let Some(problem) = problem {
+                return Err(self.error(java::INCOMPATIBLE_CHANGE, problem));
+            }
+        }
+        Ok((parent, interfaces))
+    }
+
+    fn extension_problem(&self, file: &ClassFile, name: &str, parent: ClassId) -> Option<String> {
+        let parent = &self[parent];
+        let permitted = parent.file.as_ref().and_then(|it| it.class_list(it.attributes, "PermittedSubclasses"));
+        if parent.is_interface() {
+            Some(format!("class {name} has interface {} as super class", parent.java_name()))
+        } else if parent.flags & flags::FINAL != 0 {
+            Some(format!("class {name} cannot inherit from final class {}", parent.java_name()))
+        } else if permitted.is_some_and(|names| names.iter().all(|permitted| **permitted != *file.name)) {
+            Some(format!("class {name} cannot inherit from sealed class {}", parent.java_name()))
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn all_supertypes<'a>(&self, id: ClassId, direct: impl Iterator<Item = &'a ClassId>) -> Vec<ClassId> {
+        let mut seen = FxHashSet::default();
+        let inherited = direct.flat_map(|&class| &self[class].supertypes).copied();
+        [id].into_iter().chain(inherited).filter(|&class| seen.insert(class)).collect()
+    }
+
+    /// Places the fields, widest first, and sets the class's sizes and reference maps.
+    fn lay_out(&mut self, id: ClassId, file: &ClassFile, class: &mut Class) -> Vec<Field> {
+        let field = |name, descriptor: Rc<str>, flags, declaration| Field {
+            class: id,
+            kind: Kind::of(&descriptor),
+            name,
+            descriptor,
+            flags,
+            offset: 0,
+            declaration,
+        };
+        let declared = (0..=u16::MAX).zip(&file.fields);
+        let mut fields: Vec<_> =
+            declared.map(|(at, it)| field(it.name.clone(), it.descriptor.clone(), it.flags, Some(at))).collect();
+        let library_name = if class.is_guest() { "" } else { &*file.name };
+        if matches!(library_name, java::MEMBER_NAME | java::RESOLVED_METHOD_NAME) {
+            fields.push(field(TARGET_FIELD.into(), "I".into(), flags::PRIVATE, None));
+        }
+        (class.instance_size, class.mirror_size) = (HEADER, MIRROR_STATICS);
+        if let Some(parent) = class.parent.map(|parent| &self[parent]) {
+            (class.instance_size, class.strength) = (parent.instance_size, parent.strength);
+            class.references.clone_from(&parent.references);
+        }
+        let mut widest_first: Vec<_> = fields.iter_mut().collect();
+        widest_first.sort_by_key(|field| Reverse(field.kind.size()));
+        for field in widest_first {
+            let (size, references) = match field.is_static() {
+                true => (&mut class.mirror_size, &mut class.static_references),
+                false => (&mut class.instance_size, &mut class.references),
+            };
+            field.offset = *size;
+            *size = size.saturating_add(field.kind.size());
+            references.extend((field.kind == Kind::Reference).then_some(field.offset));
+            if let Some(known) = self.known.offset_mut(library_name, &field.name) {
+                *known = field.offset;
+            }
+        }
+        (class.instance_size, class.mirror_size) = (aligned(class.instance_size), aligned(class.mirror_size));
+        let strength = match library_name {
+            "java/lang/ref/SoftReference" => Strength::Soft,
+            "java/lang/ref/WeakReference" | "java/lang/ref/PhantomReference" => Strength::Weak,
+            _ => return fields,
+        };
+        class.strength = strength;
+        class.references.retain(|&offset| offset != self.known.referent);
+        fields
+    }
+
+    /// Gives a class, whose mirror is allocated, the next id.
+    pub(super) fn register(&mut self, class: Class) -> ClassId {
+        let id = ClassId(self.classes.len() as u32);
+        self.memory.set_u32(class.mirror.at(MIRROR_CLASS), id.0);
+        self.classes.push(class);
+        self.fill_mirror(id);
+        id
+    }
+
+    /// Sets the fields of a mirror. Which of them exist depends on the JDK.
+    pub(crate) fn fill_mirror(&mut self, id: ClassId) {
+        let class = &self[id];
+        let (mirror, domain, is_primitive) = (class.mirror, class.domain, class.kind() != Kind::Reference);
+        let component = class.component().map(|component| self[component].mirror);
+        let loader = self.loaders[class.loader].object;
+        self.memory.set_u32(mirror.0, self.known.class.0);
+        self.set_field(mirror, "classLoader", loader);
+        self.set_field(mirror, "module", self.module_of(id));
+        self.set_field(mirror, "componentType", component);
+        if self.jdk.release() >= 25 {
+            self.set_field(mirror, "modifiers", self.modifiers(id));
+            self.set_field(mirror, "primitive", is_primitive);
+            self.set_field(mirror, "protectionDomain", domain);
+        }
+    }
+
+    /// As `Class.getModifiers` gives them.
+    pub(crate) fn modifiers(&self, id: ClassId) -> u16 {
+        if let Some(component) = self[id].component() {
+            let visibility = flags::PUBLIC | flags::PRIVATE | flags::PROTECTED;
+            return self.modifiers(component) & visibility | flags::FINAL | flags::ABSTRACT;
+        }
+        self.inner_class_row(id).map_or(self[id].flags, |row| row.flags) & WRITTEN_FLAGS
+    }
+
+    /// What a nested class's `InnerClasses` attribute says about itself.
+    pub(crate) fn inner_class_row(&self, id: ClassId) -> Option<crate::classfile::InnerClass> {
+        let file = self[id].file.as_ref()?;
+        file.inner_classes().into_iter().find(|row| file.class_name(row.inner).is_ok_and(|name| *name == *file.name))
+    }
+
+    /// The class that a `java.lang.Class` object stands for.
+    pub(crate) fn mirrored(&self, mirror: Ref) -> ClassId {
+        self.valid_class(self.memory.u32(mirror.at(MIRROR_CLASS)))
+    }
+}

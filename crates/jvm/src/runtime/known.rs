@@ -1,0 +1,47 @@
+//! Classes and field offsets that hot paths use, looked up once.
+
+use super::{ClassId, java};
+use crate::heap::Ref;
+
+#[derive(Default)]
+pub(crate) struct Known {
+    pub(crate) class: ClassId,
+    pub(crate) string: ClassId,
+    pub(crate) object_array: ClassId,
+    /// By [`Kind`](crate::classfile::descriptor::Kind).
+    pub(crate) primitives: [ClassId; 9],
+    pub(crate) primitive_arrays: [ClassId; 8],
+    /// What unwinds a thread when the call is stopped.
+    pub(crate) halt_error: Ref,
+
+    pub(crate) string_value: u32,
+    pub(crate) string_coder: u32,
+    pub(crate) builder_value: u32,
+    pub(crate) builder_coder: u32,
+    pub(crate) builder_count: u32,
+    pub(crate) referent: u32,
+    pub(crate) handle_form: u32,
+    pub(crate) form_entry: u32,
+    pub(crate) member_target: u32,
+}
+
+/// The field that the VM adds to `MemberName` and `ResolvedMethodName`, for the id of the member.
+pub(super) const TARGET_FIELD: &str = "vmtarget";
+
+impl Known {
+    /// Where the offset of a library field is kept, if it is.
+    pub(super) fn offset_mut(&mut self, class: &str, field: &str) -> Option<&mut u32> {
+        Some(match (class, field) {
+            (java::STRING, "value") => &mut self.string_value,
+            (java::STRING, "coder") => &mut self.string_coder,
+            ("java/lang/AbstractStringBuilder", "value") => &mut self.builder_value,
+            ("java/lang/AbstractStringBuilder", "coder") => &mut self.builder_coder,
+            ("java/lang/AbstractStringBuilder", "count") => &mut self.builder_count,
+            (java::REFERENCE, "referent") => &mut self.referent,
+            (java::METHOD_HANDLE, "form") => &mut self.handle_form,
+            ("java/lang/invoke/LambdaForm", "vmentry") => &mut self.form_entry,
+            (java::MEMBER_NAME, TARGET_FIELD) => &mut self.member_target,
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,250 @@
+//! Links lambdas and string concatenation by writing their classes directly.
+//!
+//! The library's own factories spend up to millions of bytecodes on each site. Anything unusual is left to them.
+
+use super::{ClassId, Definition, Machine, MethodId, Origin, Outcome, java};
+use crate::classfile::builder::ClassBuilder;
+use crate::classfile::descriptor::{self, Kind};
+use crate::classfile::opcode::*;
+use crate::classfile::{ClassFile, Constant, DynamicRef, MemberRef, flags};
+use crate::heap::Ref;
+
+const BUILDER: &str = "java/lang/StringBuilder";
+const ARGUMENT_TAG: u16 = 1;
+const CONSTANT_TAG: u16 = 2;
+const FACTORY: &str = "get$Lambda";
+const CLASS_FLAGS: u16 = flags::FINAL | flags::SYNTHETIC;
+
+/// What `LambdaMetafactory.metafactory` is told.
+struct Lambda<'a> {
+    site: &'a DynamicRef<'a>,
+    erased: &'a str,
+    instantiated: &'a str,
+    target: &'a MemberRef<'a>,
+    /// The call that reaches the target; `new` for a constructor.
+    opcode: u8,
+}
+
+impl Machine {
+    pub(super) fn spin_call_site(
+        &mut self,
+        caller: ClassId,
+        file: &ClassFile,
+        site: &DynamicRef,
+    ) -> Outcome<Option<(MethodId, Ref)>> {
+        let Constant::MethodHandle { kind: 6, member } = file.constant(site.bootstrap.handle) else { return Ok(None) };
+        let bootstrap = self.well_formed(file.member_ref(member))?;
+        match (&*bootstrap.class, &*bootstrap.name) {
+            ("java/lang/invoke/StringConcatFactory", "makeConcatWithConstants") => {
+                let Some(builder) = concatenation(file, site) else { return Ok(None) };
+                let class = self.define_spun(caller, builder)?;
+                Ok(self[class].methods.first().map(|&method| (method, Ref::NULL)))
+            }
+            // A hidden class has no name by which another could call it.
+            ("java/lang/invoke/LambdaMetafactory", "metafactory") if !self[caller].is_hidden => {
+                self.spin_lambda(caller, file, site)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn define_spun(&mut self, caller: ClassId, builder: ClassBuilder) -> Outcome<ClassId> {
+        let file = self.well_formed(builder.finish())?;
+        let origin = if self[caller].is_guest() { Origin::Host } else { Origin::Library };
+        let definition =
+            Definition { loader: self[caller].loader, origin, domain: self[caller].domain, is_hidden: true };
+        let class = self.define(file, definition)?;
+        self.initialize(class)?;
+        Ok(class)
+    }
+
+    fn spin_lambda(
+        &mut self,
+        caller: ClassId,
+        file: &ClassFile,
+        site: &DynamicRef,
+    ) -> Outcome<Option<(MethodId, Ref)>> {
+        let constants: Vec<_> = site.bootstrap.arguments.iter().map(|&index| file.constant(index)).collect();
+        let [Constant::MethodType(erased), Constant::MethodHandle { kind, member }, Constant::MethodType(instantiated)] =
+            constants[..]
+        else {
+            return Ok(None);
+        };
+        let (Ok(erased), Ok(instantiated), Ok(target)) =
+            (file.utf8(erased), file.utf8(instantiated), file.member_ref(member))
+        else {
+            return Ok(None);
+        };
+        let opcode = match kind {
+            5 => INVOKEVIRTUAL,
+            6 => INVOKESTATIC,
+            7 if *target.class == *file.name => INVOKESPECIAL,
+            8 => NEW,
+            9 => INVOKEINTERFACE,
+            _ => return Ok(None),
+        };
+        let (_, method) = self.resolve_method(caller, member, opcode)?;
+        let opcode = match opcode {
+            INVOKESPECIAL if !self[method].has(flags::PRIVATE) => return Ok(None),
+            INVOKESPECIAL if self[caller].is_interface() => INVOKEINTERFACE,
+            INVOKESPECIAL => INVOKEVIRTUAL,
+            opcode => opcode,
+        };
+        let name = match self.jdk.release() {
+            17 => format!("{}$$Lambda${}", file.name, self.classes.iter().filter(|class| class.is_hidden).count() + 1),
+            _ => format!("{}$$Lambda", file.name),
+        };
+        let lambda = Lambda { site, erased: &erased, instantiated: &instantiated, target: &target, opcode };
+        let Some(builder) = lambda.write(&name) else { return Ok(None) };
+        let class = self.define_spun(caller, builder)?;
+        self[class].nest_host = Some(self.nest_host(caller)?);
+        let instance = if self[class].fields.is_empty() { self.new_object(class)? } else { Ref::NULL };
+        // The factory is for the call site alone; reflection does not show it.
+        Ok(self[class].methods.pop().map(|factory| (factory, self.pin(instance))))
+    }
+}
+
+impl Lambda<'_> {
+    /// `None` if the types do not line up, which the library explains better.
+    fn write(&self, name: &str) -> Option<ClassBuilder> {
+        let signatures = [self.erased, self.instantiated, &self.target.descriptor, &self.site.descriptor];
+        let interface = descriptor::result(&self.site.descriptor);
+        (signatures.into_iter().all(descriptor::is_method) && interface.starts_with('L')).then_some(())?;
+        let mut class = ClassBuilder::new(CLASS_FLAGS, name, java::OBJECT, &[descriptor::class_name(interface)]);
+        let captured: Vec<_> =
+            (1..).map(|number| format!("arg${number}")).zip(descriptor::parameters(&self.site.descriptor)).collect();
+        for (field, field_type) in &captured {
+            class.field(flags::PRIVATE | flags::FINAL, field, field_type);
+        }
+        self.write_forwarder(&mut class, name, &captured)?;
+        if captured.is_empty() {
+            // The one instance is the call site's appendix.
+            class.load(Kind::Reference, 0).op(ARETURN).method(
+                flags::STATIC,
+                FACTORY,
+                "(Ljava/lang/Object;)Ljava/lang/Object;",
+            );
+            return Some(class);
+        }
+        class.type_op(NEW, name);
+        let mut local = 0;
+        for (field, field_type) in &captured {
+            class.op(DUP).load(Kind::of(field_type), local).member_op(PUTFIELD, name, field, field_type);
+            local += Kind::of(field_type).slots();
+        }
+        let parameters: String = descriptor::parameters(&self.site.descriptor).collect();
+        class.op(ARETURN).method(flags::STATIC, FACTORY, &format!("({parameters})Ljava/lang/Object;"));
+        Some(class)
+    }
+
+    fn write_forwarder(&self, class: &mut ClassBuilder, name: &str, captured: &[(String, &str)]) -> Option<()> {
+        let MemberRef { class: owner, name: target, descriptor: signature } = self.target;
+        let owner_type = descriptor::of_class(owner);
+        let receiver = matches!(self.opcode, INVOKEVIRTUAL | INVOKEINTERFACE).then_some(&*owner_type);
+        let mut wanted = receiver.into_iter().chain(descriptor::parameters(signature));
+        if self.opcode == NEW {
+            class.type_op(NEW, owner).op(DUP);
+        }
+        for (field, field_type) in captured {
+            wanted.next()?;
+            class.load(Kind::Reference, 0).member_op(GETFIELD, name, field, field_type);
+        }
+        let mut local = 1;
+        for (erased, instantiated) in descriptor::parameters(self.erased).zip(descriptor::parameters(self.instantiated))
+        {
+            class.load(Kind::of(erased), local);
+            convert(class, erased, instantiated)?;
+            convert(class, instantiated, wanted.next()?)?;
+            local += Kind::of(erased).slots();
+        }
+        wanted.next().is_none().then_some(())?;
+        class.member_op(if self.opcode == NEW { INVOKESPECIAL } else { self.opcode }, owner, target, signature);
+        let (produced, result) = (
+            if self.opcode == NEW { &owner_type } else { descriptor::result(signature) },
+            descriptor::result(self.erased),
+        );
+        if result != "V" {
+            convert(class, produced, result)?;
+        }
+        class.return_value(Kind::of(result)).method(flags::PUBLIC, &self.site.name, self.erased);
+        Some(())
+    }
+}
+
+/// Casts, boxes, unboxes or widens the top of the stack.
+fn convert(class: &mut ClassBuilder, from: &str, to: &str) -> Option<()> {
+    match (Kind::of(from), Kind::of(to)) {
+        (Kind::Void, _) => return None,
+        (Kind::Reference, Kind::Reference) if from == to || descriptor::class_name(to) == java::OBJECT => {}
+        (Kind::Reference, Kind::Reference) => drop(class.type_op(CHECKCAST, descriptor::class_name(to))),
+        (from, Kind::Reference) => {
+            let signature = format!("({})L{};", from.descriptor(), from.box_class());
+            class.member_op(INVOKESTATIC, from.box_class(), "valueOf", &signature);
+        }
+        (Kind::Reference, to) => {
+            let held = Kind::PRIMITIVES.into_iter().find(|kind| kind.box_class() == descriptor::class_name(from));
+            let is_exact = held.is_some() || matches!(to, Kind::Boolean | Kind::Char);
+            let held = held.unwrap_or(to);
+            let owner = if is_exact { held.box_class() } else { "java/lang/Number" };
+            class.type_op(CHECKCAST, owner);
+            class.member_op(
+                INVOKEVIRTUAL,
+                owner,
+                &format!("{}Value", held.name()),
+                &format!("(){}", held.descriptor()),
+            );
+            return convert(class, held.descriptor(), to.descriptor());
+        }
+        (from, to) => drop(class.op(from.widening(to)?)),
+    }
+    Some(())
+}
+
+fn concatenation(file: &ClassFile, site: &DynamicRef) -> Option<ClassBuilder> {
+    let mut texts = site.bootstrap.arguments.iter().map(|&index| match file.constant(index) {
+        Constant::String(text) => file.utf16(text).ok(),
+        _ => None,
+    });
+    let recipe = texts.next()??;
+    let is_usual = descriptor::is_method(&site.descriptor) && site.descriptor.ends_with(")Ljava/lang/String;");
+    let mut parameters = is_usual.then(|| descriptor::parameters(&site.descriptor).map(Kind::of))?;
+    let mut class = ClassBuilder::new(CLASS_FLAGS, &format!("{}$$StringConcat", file.name), java::OBJECT, &[]);
+    let append = |class: &mut ClassBuilder, parameter: &str| {
+        class.member_op(INVOKEVIRTUAL, BUILDER, "append", &format!("({parameter})L{BUILDER};"));
+    };
+    class.type_op(NEW, BUILDER).op(DUP).member_op(INVOKESPECIAL, BUILDER, "<init>", "()V");
+    let (mut local, mut erased) = (0, String::new());
+    let is_tag = |unit: &u16| matches!(*unit, ARGUMENT_TAG | CONSTANT_TAG);
+    for piece in recipe.chunk_by(|a, b| !is_tag(a) && !is_tag(b)) {
+        let kind = match piece {
+            [ARGUMENT_TAG] => parameters.next()?,
+            [CONSTANT_TAG] => {
+                append(class.string(&texts.next()??), "Ljava/lang/String;");
+                continue;
+            }
+            literal => {
+                append(class.string(literal), "Ljava/lang/String;");
+                continue;
+            }
+        };
+        class.load(kind, local);
+        local += kind.slots();
+        erased += kind.descriptor();
+        match kind {
+            Kind::Reference => {
+                class.member_op(
+                    INVOKESTATIC,
+                    "java/lang/StringConcatHelper",
+                    "stringOf",
+                    "(Ljava/lang/Object;)Ljava/lang/String;",
+                );
+                append(&mut class, "Ljava/lang/String;");
+            }
+            Kind::Byte | Kind::Short => append(&mut class, "I"),
+            _ => append(&mut class, kind.descriptor()),
+        }
+    }
+    class.member_op(INVOKEVIRTUAL, BUILDER, "toString", "()Ljava/lang/String;").op(ARETURN);
+    class.method(flags::STATIC, "concat", &format!("({erased})Ljava/lang/String;"));
+    (parameters.next().is_none() && texts.next().is_none()).then_some(class)
+}
