@@ -1,0 +1,102 @@
+//! Limits a sandbox's total memory and processes with a cgroup, where the caller may make one.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use crate::Limits;
+
+const ROOT: &str = "/sys/fs/cgroup";
+
+/// Removed when dropped.
+pub(super) enum Cgroup {
+    V1 { memory: Folder, pids: Folder },
+    V2(Folder),
+}
+
+pub(super) struct Folder(PathBuf);
+
+impl Folder {
+    fn create(path: PathBuf) -> Option<Self> {
+        std::fs::create_dir(&path).ok().map(|()| Self(path))
+    }
+
+    fn set(&self, setting: &str, value: u64) -> Option<()> {
+        std::fs::write(self.0.join(setting), value.to_string()).ok()
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        // This fails only if a guest is stuck in the kernel, and then nothing more can be done.
+        let _ = std::fs::remove_dir(&self.0);
+    }
+}
+
+impl Cgroup {
+    pub(super) fn create(name: &str, limits: Limits) -> Option<Self> {
+        let memberships = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+        let own = |controller: &str| Some(Path::new(ROOT).join(controller).join(place(&memberships, controller)?));
+        if let (Some(memory), Some(pids)) = (own("memory"), own("pids")) {
+            let (memory, pids) = (Folder::create(memory.join(name))?, Folder::create(pids.join(name))?);
+            memory.set("memory.limit_in_bytes", limits.memory_bytes)?;
+            // Absent where swap is not accounted.
+            memory.set("memory.memsw.limit_in_bytes", limits.memory_bytes);
+            pids.set("pids.max", limits.processes)?;
+            return Some(Self::V1 { memory, pids });
+        }
+        // In version 2 a cgroup with processes cannot have limited children, so ours is usually a sibling.
+        let own = own("")?;
+        let usable = |parent: &&Path| {
+            let controllers = std::fs::read_to_string(parent.join("cgroup.subtree_control")).unwrap_or_default();
+            ["memory", "pids"].iter().all(|wanted| controllers.split_whitespace().any(|found| found == *wanted))
+                && rustix::fs::access(parent.join("cgroup.procs"), rustix::fs::Access::WRITE_OK).is_ok()
+        };
+        let folder = Folder::create(own.ancestors().take(2).find(usable)?.join(name))?;
+        folder.set("memory.max", limits.memory_bytes)?;
+        folder.set("memory.swap.max", 0);
+        folder.set("pids.max", limits.processes)?;
+        Some(Self::V2(folder))
+    }
+
+    /// The files to which a process writes `0` to join.
+    pub(super) fn doors(&self) -> Vec<PathBuf> {
+        match self {
+            // Moving one thread skips a system-wide lock that takes milliseconds.
+            Self::V1 { memory, pids } => vec![memory.0.join("tasks"), pids.0.join("tasks")],
+            Self::V2(folder) => vec![folder.0.join("cgroup.procs")],
+        }
+    }
+
+    /// The files that count memory and process breaches.
+    pub(super) fn counters(&self) -> io::Result<Vec<OwnedFd>> {
+        let paths = match self {
+            Self::V1 { memory, pids } => [memory.0.join("memory.oom_control"), pids.0.join("pids.events")],
+            Self::V2(folder) => [folder.0.join("memory.events"), folder.0.join("pids.events")],
+        };
+        paths.iter().map(|path| File::open(path).map(OwnedFd::from)).collect()
+    }
+}
+
+/// Where `/proc/self/cgroup` puts this process for a controller; the empty name is version 2's.
+fn place<'a>(memberships: &'a str, controller: &str) -> Option<&'a str> {
+    memberships.lines().find_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        controllers.split(',').any(|name| name == controller).then(|| path.trim_start_matches('/'))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::place;
+
+    #[test]
+    fn finds_the_place_in_both_versions() {
+        let memberships = "4:cpu,memory:/a/b\n2:pids:/\n0::/user.slice/x:y.scope\n";
+        assert_eq!(place(memberships, "memory"), Some("a/b"));
+        assert_eq!(place(memberships, "pids"), Some(""));
+        assert_eq!(place(memberships, ""), Some("user.slice/x:y.scope"));
+        assert_eq!(place("0::/x\n", "memory"), None);
+    }
+}

@@ -1,0 +1,218 @@
+//! The process that stands between the server and one sandbox, outside it.
+//!
+//! It starts the sandbox, limits it, does for it the few things that need the caller's rights, and removes every
+//! trace of it when the server's socket closes, which a killed server's does too. Having one thread and one child,
+//! it also suits `--die-with-parent` and `setns`, which both go wrong in a server with a thread pool.
+
+mod broker;
+mod cgroup;
+mod mounts;
+mod network;
+mod scratch;
+mod watchdog;
+
+use std::fs::File;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, PidfdFlags, WaitOptions};
+use rustix::thread::LinkNameSpaceType;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use mounts::Seal;
+
+use crate::layout::Folders;
+use crate::supervisor::Ceilings;
+use crate::sys::{self, Context};
+use crate::wire::{self, AsyncWire, Packet};
+use crate::{Backend, SUPERVISOR_ARGUMENT, Selection, Spec, bwrap, proctree};
+use cgroup::Cgroup;
+use watchdog::Watchdog;
+
+/// The first message. The supervisor's socket comes with it. The answer is the [`Ceilings`] that guests need, with
+/// the counters of memory and process breaches unless the sandbox is unconfined.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub(crate) spec: Spec,
+    pub(crate) folders: Folders,
+    pub(crate) name: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Comes with the network and mount namespaces. Answered with the name server's socket and the packet taps.
+    Enter,
+    /// Comes with the seccomp listener.
+    Broker,
+    Listen(SocketAddr),
+    Seal(PathBuf, Seal),
+}
+
+/// The server's end. Requests are answered in order.
+pub(crate) struct Client(tokio::sync::Mutex<Exchange>);
+
+struct Exchange {
+    wire: AsyncWire,
+    /// Answers to requests whose askers were cancelled.
+    unclaimed: usize,
+}
+
+impl Client {
+    pub(crate) fn new(wire: AsyncWire) -> Self {
+        Self(Exchange { wire, unclaimed: 0 }.into())
+    }
+
+    pub(crate) async fn ask<T: DeserializeOwned>(
+        &self,
+        request: &impl Serialize,
+        fds: &[BorrowedFd<'_>],
+    ) -> io::Result<Packet<T>> {
+        let mut exchange = self.0.lock().await;
+        exchange.wire.send(request, fds).await?;
+        exchange.unclaimed += 1;
+        loop {
+            let answer = exchange.wire.receive::<Result<serde_json::Value, String>>().await?;
+            let (answer, fds) = answer.ok_or_else(|| io::Error::other("the sandbox has ended"))?;
+            exchange.unclaimed -= 1;
+            if exchange.unclaimed == 0 {
+                return Ok((serde_json::from_value(answer.map_err(io::Error::other)?)?, fds));
+            }
+        }
+    }
+
+    pub(crate) async fn hang_up(&self) {
+        self.0.lock().await.wire.hang_up();
+    }
+}
+
+#[derive(Default)]
+struct Keeper {
+    watchdog: Option<Watchdog>,
+    held_calls: Option<OwnedFd>,
+    mount_namespace: Option<OwnedFd>,
+}
+
+pub(crate) fn run() -> io::Result<()> {
+    sys::withhold_inherited_descriptors()?;
+    // Signals for the server's terminal or process group must not cut the clean-up short.
+    rustix::process::setsid()?;
+    let pid = rustix::process::getpid();
+    rustix::process::set_child_subreaper(Some(pid))?;
+    let stdin = io::stdin();
+    let Some((launch, fds)) = wire::receive::<Launch>(stdin.as_fd())? else { return Ok(()) };
+    let [supervisors_socket] = wire::exactly(fds)?;
+
+    let _scratch = scratch::Scratch::create(&launch.spec, &launch.folders)?;
+    let is_limited = launch.spec.backend != Backend::Unconfined;
+    let cgroup = is_limited.then(|| Cgroup::create(&launch.name, launch.spec.limits)).flatten();
+    let mut keeper = Keeper::default();
+    let (ceilings, counters) = match &cgroup {
+        Some(cgroup) => (Ceilings::default(), cgroup.counters()?),
+        None if is_limited => {
+            (ceilings(&launch.spec), keeper.watchdog.insert(Watchdog::new(&launch.spec)?).counters()?)
+        }
+        None => (Ceilings::default(), Vec::new()),
+    };
+    let outcome = start(&launch, supervisors_socket, cgroup.as_ref()).and_then(|child| {
+        wire::send(stdin.as_fd(), &Ok::<_, String>(ceilings), &wire::borrow(&counters))?;
+        keeper.serve(stdin.as_fd(), child.as_fd())
+    });
+    Selection::descendants_of(pid.as_raw_pid()).end();
+    while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
+    outcome
+}
+
+fn ceilings(spec: &Spec) -> Ceilings {
+    // The kernel counts a user's processes per user namespace, and only bubblewrap makes a new one.
+    let uid = rustix::process::getuid().as_raw();
+    let is_ours = |pid: i32| std::fs::metadata(format!("/proc/{pid}")).is_ok_and(|folder| folder.uid() == uid);
+    let counted_already = match spec.backend {
+        Backend::Bubblewrap(_) => 0,
+        _ => proctree::all().iter().filter(|entry| is_ours(entry.pid)).map(|entry| entry.threads).sum(),
+    };
+    Ceilings { data_bytes: Some(spec.limits.memory_bytes), processes: Some(spec.limits.processes + counted_already) }
+}
+
+/// Starts the supervisor, and returns a descriptor that is readable once it has ended.
+fn start(launch: &Launch, socket: OwnedFd, cgroup: Option<&Cgroup>) -> io::Result<OwnedFd> {
+    let (mut command, _open_files) = if let Backend::Bubblewrap(program) = &launch.spec.backend {
+        mounts::shield_devices_from_root();
+        bwrap::command(program, &launch.spec, &launch.folders)?
+    } else {
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("tinkerbox").arg(SUPERVISOR_ARGUMENT).process_group(0);
+        (command, Vec::new())
+    };
+    if let Some(cgroup) = cgroup {
+        let doors = cgroup.doors();
+        sys::before_exec(&mut command, move || doors.iter().try_for_each(|door| std::fs::write(door, "0")));
+    }
+    let child = command.stdin(socket).stdout(Stdio::null()).spawn().context(command.get_program().display())?;
+    Ok(rustix::process::pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?)
+}
+
+impl Keeper {
+    fn serve(&mut self, server: BorrowedFd, child: BorrowedFd) -> io::Result<()> {
+        loop {
+            let sources = [Some(server), Some(child), self.held_calls.as_ref().map(AsFd::as_fd)];
+            let mut sources: Vec<_> =
+                sources.into_iter().flatten().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+            let timeout = self.watchdog.as_mut().map(Watchdog::patrol);
+            rustix::io::retry_on_intr(|| rustix::event::poll(&mut sources, timeout.as_ref()))?;
+            let events: Vec<PollFlags> = sources.iter().map(PollFd::revents).collect();
+            if !events[1].is_empty() {
+                return Ok(());
+            }
+            match (&self.held_calls, events.get(2)) {
+                (Some(listener), Some(event)) if event.contains(PollFlags::IN) => broker::answer_next(listener.as_fd()),
+                (_, Some(event)) if !event.is_empty() => self.held_calls = None,
+                _ => {}
+            }
+            if !events[0].is_empty() {
+                let Some((request, fds)) = wire::receive(server)? else { return Ok(()) };
+                match self.answer(request, fds) {
+                    Ok(fds) => wire::send(server, &Ok::<(), String>(()), &wire::borrow(&fds))?,
+                    Err(error) => wire::send(server, &Err::<(), _>(error.to_string()), &[])?,
+                }
+            }
+        }
+    }
+
+    fn answer(&mut self, request: Request, fds: Vec<OwnedFd>) -> io::Result<Vec<OwnedFd>> {
+        match (request, &self.mount_namespace) {
+            (Request::Enter, _) => {
+                let [network, mounts] = wire::exactly(fds)?;
+                enter(network.into())?;
+                self.mount_namespace = Some(mounts);
+                network::prepare()
+            }
+            (Request::Broker, _) => {
+                self.held_calls = fds.into_iter().next();
+                Ok(Vec::new())
+            }
+            (Request::Listen(address), Some(_)) => Ok(vec![network::listen(address)?]),
+            (Request::Seal(path, seal), Some(namespace)) => {
+                mounts::seal(namespace.as_fd(), &path, seal).map(|()| vec![])
+            }
+            (_, None) => Err(io::Error::other("this sandbox has no namespaces")),
+        }
+    }
+}
+
+/// Joins the sandbox's user and network namespaces. Having made them, the caller has every capability there.
+fn enter(network: File) -> io::Result<()> {
+    if network.metadata()?.ino() == std::fs::metadata("/proc/self/ns/net")?.ino() {
+        return Err(io::Error::other("the sandbox shares the host's network"));
+    }
+    let user = sys::owner_of_namespace(network.as_fd())?;
+    rustix::thread::move_into_link_name_space(user.as_fd(), Some(LinkNameSpaceType::User))
+        .and_then(|()| rustix::thread::move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)))
+        .context("entering the sandbox's namespaces")
+}

@@ -1,0 +1,58 @@
+//! Confines, starts, limits and ends guest processes, and relays TCP to declared targets.
+//!
+//! A [`Sandbox`] is two more runs of the current executable. The *keeper* stays outside, does what needs the
+//! caller's rights, and cleans up when the server is gone. The *supervisor* is the first process inside and starts
+//! the guests. A program that uses this crate calls [`run_helper_if_asked`] first thing in `main`.
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("tinkerbox needs Linux on x86-64 or AArch64. Elsewhere, use a virtual machine or WSL2.");
+
+mod backend;
+mod breach;
+mod bwrap;
+mod descriptor;
+mod keeper;
+mod landlock;
+mod layout;
+mod link;
+mod net;
+mod process;
+mod proctree;
+mod protect;
+mod sandbox;
+mod seccomp;
+mod spec;
+mod supervisor;
+mod sys;
+mod wire;
+
+use std::process::ExitCode;
+
+pub use backend::{Backend, Choice, Unavailable, find_program};
+pub use descriptor::Descriptor;
+pub use layout::is_system_path;
+pub use net::{Target, TargetError};
+pub use process::{Command, Exit, Process, Signal, Terminal};
+pub use proctree::Selection;
+pub use sandbox::{Event, Sandbox};
+pub use spec::{Limits, Spec};
+pub use supervisor::{FileKind, InputWait};
+
+const KEEPER_ARGUMENT: &str = "__keeper";
+const SUPERVISOR_ARGUMENT: &str = "__supervisor";
+
+/// If this process was started as a sandbox's keeper or supervisor, does that job and returns its exit code.
+pub fn run_helper_if_asked() -> Option<ExitCode> {
+    let outcome = match std::env::args_os().nth(1)?.to_str()? {
+        KEEPER_ARGUMENT => keeper::run(),
+        SUPERVISOR_ARGUMENT => supervisor::run(),
+        _ => return None,
+    };
+    Some(outcome.map_or_else(
+        |error| {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    ))
+}

@@ -1,0 +1,101 @@
+//! The server's end of the conversation with a supervisor.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::de::DeserializeOwned;
+use tokio::sync::{oneshot, watch};
+
+use crate::process::{Command, Exit, Process};
+use crate::supervisor::{Failure, Report, Request};
+use crate::wire::{AsyncWire, Packet};
+
+struct Pending {
+    reply: oneshot::Sender<Packet<Result<serde_json::Value, Failure>>>,
+    /// For a spawn. It is filed under the new pid before the next report is read, so no exit is missed.
+    exit: Option<watch::Sender<Option<Exit>>>,
+}
+
+pub(crate) struct Link {
+    wire: AsyncWire,
+    last_id: AtomicU64,
+    /// `None` once the supervisor is gone.
+    pending: Mutex<Option<HashMap<u64, Pending>>>,
+}
+
+impl Link {
+    pub(crate) fn new(wire: AsyncWire) -> Arc<Self> {
+        let link = Arc::new(Self { wire, last_id: AtomicU64::new(0), pending: Mutex::new(Some(HashMap::new())) });
+        tokio::spawn(Arc::clone(&link).dispatch());
+        link
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.pending().is_some()
+    }
+
+    pub(crate) fn hang_up(&self) {
+        self.wire.hang_up();
+    }
+
+    pub(crate) async fn ask<T: DeserializeOwned>(
+        &self,
+        request: Request,
+        fds: &[BorrowedFd<'_>],
+    ) -> io::Result<(T, Vec<OwnedFd>)> {
+        self.exchange(request, fds, None).await
+    }
+
+    pub(crate) async fn spawn(&self, command: Command, fds: &[BorrowedFd<'_>]) -> io::Result<Process> {
+        let (sender, exit) = watch::channel(None);
+        let (pid, _) = self.exchange(Request::Spawn(command), fds, Some(sender)).await?;
+        Ok(Process { pid, exit })
+    }
+
+    async fn exchange<T: DeserializeOwned>(
+        &self,
+        request: Request,
+        fds: &[BorrowedFd<'_>],
+        exit: Option<watch::Sender<Option<Exit>>>,
+    ) -> io::Result<(T, Vec<OwnedFd>)> {
+        let ended = || io::Error::new(io::ErrorKind::BrokenPipe, "the sandbox has ended");
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed);
+        let (reply, answer) = oneshot::channel();
+        self.pending().as_mut().ok_or_else(ended)?.insert(id, Pending { reply, exit });
+        if let Err(error) = self.wire.send(&(id, request), fds).await {
+            self.pending().as_mut().map(|pending| pending.remove(&id));
+            return Err(error);
+        }
+        match answer.await.map_err(|_| ended())? {
+            (Ok(value), fds) => Ok((serde_json::from_value(value)?, fds)),
+            (Err(Failure { errno: Some(errno), .. }), _) => Err(io::Error::from_raw_os_error(errno)),
+            (Err(Failure { message, .. }), _) => Err(io::Error::other(message)),
+        }
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Option<HashMap<u64, Pending>>> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn dispatch(self: Arc<Self>) {
+        let mut running: HashMap<i64, watch::Sender<Option<Exit>>> = HashMap::new();
+        while let Ok(Some((report, fds))) = self.wire.receive().await {
+            match report {
+                Report::Exited { pid, exit } => {
+                    running.remove(&pid.into()).map(|watchers| watchers.send(Some(exit)));
+                }
+                Report::Reply { id, answer } => {
+                    let Some(pending) = self.pending().as_mut().and_then(|all| all.remove(&id)) else { continue };
+                    running.extend(answer.as_ref().ok().and_then(serde_json::Value::as_i64).zip(pending.exit));
+                    // The asker may have been cancelled.
+                    let _ = pending.reply.send((answer, fds));
+                }
+            }
+        }
+        self.hang_up();
+        *self.pending() = None;
+    }
+}

@@ -1,0 +1,177 @@
+//! Picks processes by their ancestry, from `/proc`, and ends them.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Pid, PidfdFlags};
+use serde::{Deserialize, Serialize};
+
+use crate::sys;
+
+/// How long to keep killing a tree that keeps growing, or waiting for one that is stuck in the kernel.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub(crate) pid: i32,
+    pub(crate) parent: i32,
+    group: i32,
+    session: i32,
+    pub(crate) state: char,
+    pub(crate) threads: u64,
+    /// Clock ticks since boot.
+    pub(crate) started: u64,
+}
+
+impl Entry {
+    fn parse(stat: &[u8]) -> Option<Self> {
+        // The name, in brackets, is the process's own choice and may hold anything.
+        let stat = String::from_utf8_lossy(stat);
+        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        Some(Self {
+            pid: stat.split(' ').next()?.parse().ok()?,
+            state: fields.first()?.chars().next()?,
+            parent: fields.get(1)?.parse().ok()?,
+            group: fields.get(2)?.parse().ok()?,
+            session: fields.get(3)?.parse().ok()?,
+            threads: fields.get(17)?.parse().ok()?,
+            started: fields.get(19)?.parse().ok()?,
+        })
+    }
+
+    /// A zombie's other threads may still be running.
+    fn is_alive(&self) -> bool {
+        !matches!(self.state, 'Z' | 'X') || self.threads > 1
+    }
+}
+
+pub(crate) fn all() -> Vec<Entry> {
+    let names = std::fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.file_name());
+    names
+        .filter_map(|name| name.to_str()?.parse::<i32>().ok())
+        .filter_map(|pid| Entry::parse(&std::fs::read(format!("/proc/{pid}/stat")).ok()?))
+        .collect()
+}
+
+/// A set of a sandbox's processes, worked out anew each time it is used.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Selection {
+    /// Only its descendants count.
+    root: i32,
+    /// The long-lived process that does the work: `root` or a child of it.
+    worker: i32,
+    /// Branches that began before this tick, or at one of these processes, are earlier work's.
+    since: u64,
+    earlier: Vec<i32>,
+    only: Option<Membership>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Membership {
+    WorkersGroup,
+    Sessions(Vec<i32>),
+}
+
+impl Selection {
+    pub fn descendants_of(root: i32) -> Self {
+        Self { root, worker: root, since: 0, earlier: Vec::new(), only: None }
+    }
+
+    /// What `worker`, whose present children are `earlier`, starts from now on. `root` adopts its orphans.
+    pub fn started_from_now(root: i32, worker: i32, earlier: Vec<i32>) -> Self {
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        let ticks = rustix::param::clock_ticks_per_second();
+        let since = now.tv_sec as u64 * ticks + now.tv_nsec as u64 * ticks / 1_000_000_000;
+        Self { root, worker, since, earlier, only: None }
+    }
+
+    /// Leaves out the processes that have left the worker's process group, as Ctrl-C would.
+    pub fn in_workers_group(self) -> Self {
+        Self { only: Some(Membership::WorkersGroup), ..self }
+    }
+
+    pub(crate) fn in_sessions(root: i32, sessions: Vec<i32>) -> Self {
+        Self { only: Some(Membership::Sessions(sessions)), ..Self::descendants_of(root) }
+    }
+
+    pub(crate) fn worker(&self) -> i32 {
+        self.worker
+    }
+
+    /// The living members, the worker not among them.
+    pub(crate) fn members(&self, processes: &[Entry]) -> Vec<Entry> {
+        let mut children: HashMap<i32, Vec<&Entry>> = HashMap::new();
+        for entry in processes {
+            children.entry(entry.parent).or_default().push(entry);
+        }
+        let (mut members, mut pending) = (Vec::new(), vec![self.root]);
+        while let Some(parent) = pending.pop() {
+            for entry in children.remove(&parent).unwrap_or_default() {
+                if entry.pid == self.worker {
+                    pending.push(entry.pid);
+                } else if entry.started >= self.since && !self.earlier.contains(&entry.pid) {
+                    pending.push(entry.pid);
+                    if entry.is_alive() && self.admits(entry) {
+                        members.push(entry.clone());
+                    }
+                }
+            }
+        }
+        members
+    }
+
+    fn admits(&self, entry: &Entry) -> bool {
+        match &self.only {
+            None => true,
+            Some(Membership::WorkersGroup) => entry.group == self.worker,
+            Some(Membership::Sessions(sessions)) => sessions.contains(&entry.session),
+        }
+    }
+
+    pub(crate) fn signal(&self, signal: i32) -> Vec<Entry> {
+        let members = self.members(&all());
+        members.iter().for_each(|member| sys::signal(member.pid, signal));
+        members
+    }
+
+    /// Kills the members, and those that they started meanwhile, and waits until they are gone.
+    pub(crate) fn end(&self) {
+        let deadline = Instant::now() + PATIENCE;
+        while let Some(last) = self.signal(libc::SIGKILL).pop().filter(|_| Instant::now() < deadline) {
+            let handle = Pid::from_raw(last.pid).map(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()));
+            if let Some(Ok(handle)) = handle {
+                let briefly = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+                // Whatever the outcome, the next round looks again.
+                let _ = rustix::event::poll(&mut [PollFd::new(&handle, PollFlags::IN)], Some(&briefly));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn process(pid: i32, parent: i32, started: u64) -> Entry {
+        Entry { pid, parent, group: 2, session: 2, state: 'S', threads: 1, started }
+    }
+
+    #[test]
+    fn a_name_cannot_forge_fields() {
+        let stat = b"7 (a) R 1 1 1 \xff) S 5 6 8 0 -1 0 0 0 0 0 0 0 0 0 20 0 3 0 99 0";
+        let entry = Entry { pid: 7, parent: 5, group: 6, session: 8, state: 'S', threads: 3, started: 99 };
+        assert_eq!(Entry::parse(stat), Some(entry));
+    }
+
+    #[test]
+    fn earlier_jobs_and_their_new_children_are_spared() {
+        let shell = process(2, 1, 0);
+        let (old_job, its_new_child) = (process(3, 2, 5), process(6, 3, 11));
+        let job_of_the_same_tick = process(4, 2, 10);
+        let (command, its_child) = (process(5, 2, 10), process(7, 5, 12));
+        let processes = [shell, old_job, job_of_the_same_tick, command.clone(), its_new_child, its_child.clone()];
+        let selection = Selection { root: 2, worker: 2, since: 10, earlier: vec![3, 4], only: None };
+        assert_eq!(selection.members(&processes), [command, its_child]);
+    }
+}

@@ -1,0 +1,311 @@
+//! The server's handle on one sandbox.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+
+use crate::breach::{self, Counter};
+use crate::keeper::{self, Launch, Seal};
+use crate::layout::{self, Folders};
+use crate::link::Link;
+use crate::net::Network;
+use crate::protect::{Effort, Guard};
+use crate::supervisor::{Ceilings, Ready, Request, Setup};
+use crate::sys::Context;
+use crate::{
+    Backend, Command, FileKind, InputWait, KEEPER_ARGUMENT, Process, Selection, Signal, Spec, Target, Terminal, bwrap,
+    landlock, process, wire,
+};
+
+const START_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Something that a guest did or met, which its caller or the operator should hear of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A connection to this `HOST:PORT`, which is not declared.
+    Blocked(String),
+    /// A connection to this closed port of the sandbox's own loopback.
+    NothingListens(String),
+    /// A look-up of this name, which is not declared.
+    LookedUp(String),
+    /// The host could not connect to a declared target.
+    Unreachable {
+        target: String,
+        reason: String,
+    },
+    OutOfMemory,
+    OutOfProcesses,
+    /// This workspace file, which programs on the host obey, appeared or changed.
+    ObeyedFileChanged(PathBuf),
+}
+
+/// One running sandbox. Dropping it ends everything inside.
+pub struct Sandbox {
+    backend: Backend,
+    folders: Folders,
+    supervisor: Arc<Link>,
+    supervisor_pid: i32,
+    keeper: keeper::Client,
+    keeper_process: tokio::sync::Mutex<tokio::process::Child>,
+    network: Option<Network>,
+    /// Landlock's rules cannot name a terminal made after them, so one is made first.
+    reserved_terminal: Option<(OwnedFd, PathBuf)>,
+    limited_by: &'static str,
+    counters: Mutex<Vec<(Counter, Event)>>,
+    guard: Mutex<Guard>,
+}
+
+impl Sandbox {
+    pub async fn start(spec: &Spec, targets: &[Target]) -> io::Result<Self> {
+        if spec.backend == Backend::Landlock {
+            landlock::check(spec)?;
+        }
+        let (keeper, keepers_socket) = wire::pair()?;
+        let mut keeper_process = tokio::process::Command::new("/proc/self/exe")
+            .arg0("tinkerbox")
+            .arg(KEEPER_ARGUMENT)
+            .env_clear()
+            .current_dir("/")
+            .stdin(keepers_socket)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .context("starting the sandbox's keeper")?;
+        let complaints = keeper_process.stderr.take();
+        let connect = Self::connect(spec, keeper::Client::new(keeper), keeper_process);
+        let sandbox = match tokio::time::timeout(START_TIMEOUT, connect).await.context("starting the sandbox") {
+            Ok(Ok(sandbox)) => sandbox,
+            Ok(Err(error)) | Err(error) => return Err(explain(error, complaints).await),
+        };
+        for target in targets {
+            sandbox.allow(target).await?;
+        }
+        Ok(sandbox)
+    }
+
+    async fn connect(spec: &Spec, keeper: keeper::Client, keeper_process: tokio::process::Child) -> io::Result<Self> {
+        let name = layout::unique_name();
+        let folders = Folders::of(spec, &name);
+        let (supervisor, supervisors_socket) = wire::pair()?;
+        let launch = Launch { spec: spec.clone(), folders: folders.clone(), name };
+        let (ceilings, counters) = keeper.ask::<Ceilings>(&launch, &[supervisors_socket.as_fd()]).await?;
+        drop(supervisors_socket);
+
+        let reserved_terminal = (spec.backend == Backend::Landlock).then(|| process::open_terminal().ok()).flatten();
+        let setup = Setup {
+            spec: launch.spec,
+            folders: launch.folders,
+            caller_uid: rustix::process::getuid().as_raw(),
+            ceilings,
+            reserved_terminal: reserved_terminal.as_ref().map(|(_, path)| path.clone()),
+        };
+        supervisor.send(&setup, &[]).await?;
+        let has_namespaces = matches!(spec.backend, Backend::Bubblewrap(_));
+        let guard = if has_namespaces {
+            Guard::sealing(&spec.workspace, seals(spec))
+        } else {
+            Guard::watching(&spec.workspace)
+        };
+        let ended = || io::Error::other("the sandbox ended as it started");
+        let (ready, mut fds) = supervisor.receive::<Ready>().await?.ok_or_else(ended)?;
+
+        let mut network = None;
+        if has_namespaces {
+            let namespaces: Vec<_> = fds.drain(..fds.len().min(2)).collect();
+            network =
+                Some(Network::new(keeper.ask::<()>(&keeper::Request::Enter, &wire::borrow(&namespaces)).await?.1)?);
+        }
+        keeper.ask::<()>(&keeper::Request::Broker, &wire::borrow(&fds)).await?;
+
+        let kinds = [(breach::MEMORY_KEY, Event::OutOfMemory), (breach::PROCESSES_KEY, Event::OutOfProcesses)];
+        let counters: Vec<_> =
+            counters.into_iter().zip(kinds).map(|(fd, (key, event))| (Counter::new(fd.into(), key), event)).collect();
+        let sandbox = Self {
+            backend: spec.backend.clone(),
+            folders,
+            supervisor: Link::new(supervisor),
+            supervisor_pid: ready.pid,
+            keeper,
+            keeper_process: keeper_process.into(),
+            network,
+            reserved_terminal,
+            limited_by: match (counters.is_empty(), ceilings.data_bytes) {
+                (true, _) => "none",
+                (false, None) => "cgroup",
+                (false, Some(_)) => "watchdog",
+            },
+            counters: counters.into(),
+            guard: guard.into(),
+        };
+        sandbox.renew_seals().await;
+        Ok(sandbox)
+    }
+
+    pub fn backend(&self) -> &Backend {
+        &self.backend
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.supervisor.is_open()
+    }
+
+    /// What enforces the limits on memory and processes: `cgroup`, `watchdog` or `none`.
+    pub fn limited_by(&self) -> &'static str {
+        self.limited_by
+    }
+
+    pub fn home(&self) -> &Path {
+        &self.folders.home
+    }
+
+    pub fn tmp(&self) -> &Path {
+        &self.folders.tmp
+    }
+
+    /// A private folder for workers' own files.
+    pub fn runtime_folder(&self) -> &Path {
+        &self.folders.runtime
+    }
+
+    /// The path by which [`Self::spawn`] can start this very program inside.
+    pub fn own_executable(&self) -> &Path {
+        Path::new(if self.network.is_some() { bwrap::EXECUTABLE } else { "/proc/self/exe" })
+    }
+
+    /// Lets guests reach one more target.
+    pub async fn allow(&self, target: &Target) -> io::Result<()> {
+        match (&self.network, &self.backend) {
+            (Some(network), _) => network.allow(target, &self.keeper).await,
+            (None, Backend::Unconfined) => Ok(()),
+            (None, _) => Err(io::Error::other(format!(
+                "Landlock cannot open the way to {target} alone. Install bubblewrap, or leave out --allow"
+            ))),
+        }
+    }
+
+    /// Starts a program, with `fds` as its descriptors 0, 1, 2 and so on. There must be at least three.
+    pub async fn spawn(&self, command: Command, fds: &[BorrowedFd<'_>]) -> io::Result<Process> {
+        self.supervisor.spawn(command, fds).await
+    }
+
+    /// Opens a file as a guest would, so links lead nowhere that a guest cannot go. It is non-blocking, and a
+    /// regular file or, if asked for, a pipe.
+    pub async fn open(&self, path: &Path, kind: FileKind) -> io::Result<File> {
+        let ((), fds) = self.supervisor.ask(Request::Open(path.to_owned(), kind), &[]).await?;
+        let file = wire::exactly(fds).map(|[fd]| File::from(fd))?;
+        let found = file.metadata()?.file_type();
+        let is_right = if let FileKind::NewPipe = kind { found.is_fifo() } else { found.is_file() };
+        if is_right { Ok(file) } else { Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")) }
+    }
+
+    /// Which of these paths exist for a guest.
+    pub async fn exists(&self, paths: Vec<PathBuf>) -> io::Result<Vec<bool>> {
+        Ok(self.supervisor.ask(Request::Exists(paths), &[]).await?.0)
+    }
+
+    pub async fn open_terminal(&self) -> io::Result<Terminal> {
+        if let Some((master, path)) = &self.reserved_terminal {
+            return Terminal::new(master.try_clone()?, path.clone());
+        }
+        let (path, fds) = self.supervisor.ask(Request::OpenTerminal, &[]).await?;
+        wire::exactly(fds).and_then(|[master]| Terminal::new(master, path))
+    }
+
+    /// Like the other ways to signal, this cannot fail: in a sandbox that has ended, the process is gone.
+    pub async fn signal(&self, pid: i32, signal: Signal) {
+        let _ = self.supervisor.ask::<()>(Request::SignalOne(pid, signal.number()), &[]).await;
+    }
+
+    pub async fn signal_all(&self, selection: &Selection, signal: Signal) {
+        let _ = self.supervisor.ask::<()>(Request::Signal(selection.clone(), signal.number()), &[]).await;
+    }
+
+    /// Kills the selected processes and waits until they are gone.
+    pub async fn end(&self, selection: &Selection) {
+        let _ = self.supervisor.ask::<()>(Request::End(selection.clone()), &[]).await;
+    }
+
+    /// Kills a started program and all that it started, even if it has ended and left them behind.
+    pub async fn end_with_descendants(&self, process: &Process) {
+        if process.exit().is_none() {
+            self.end(&Selection::descendants_of(process.pid)).await;
+        }
+        self.end(&Selection::in_sessions(self.supervisor_pid, vec![process.pid])).await;
+    }
+
+    /// Whether the selection or its worker waits to read from `input`.
+    pub async fn input_wait(&self, selection: &Selection, input: BorrowedFd<'_>) -> InputWait {
+        let answer = self.supervisor.ask(Request::InputWait(selection.clone()), &[input]).await;
+        answer.map_or(InputWait::No, |(wait, _)| wait)
+    }
+
+    /// Protects again the obeyed files that the host has replaced, as git does whenever it edits its settings.
+    /// Call it before guest code runs. A file that cannot be sealed is reported by [`Self::take_events`].
+    pub async fn renew_seals(&self) {
+        let unsealed = lock(&self.guard).unsealed();
+        for (path, seal) in unsealed {
+            if self.keeper.ask::<()>(&keeper::Request::Seal(path.clone(), seal), &[]).await.is_err() {
+                lock(&self.guard).give_up_sealing(&path);
+            }
+        }
+    }
+
+    /// What has happened since this was last asked.
+    pub fn take_events(&self) -> Vec<Event> {
+        let mut events = self.network.as_ref().map(Network::take_events).unwrap_or_default();
+        let mut counters = lock(&self.counters);
+        events.extend(counters.iter_mut().filter_map(|(counter, event)| counter.has_grown().then(|| event.clone())));
+        events.extend(lock(&self.guard).changes(Effort::Quick).into_iter().map(Event::ObeyedFileChanged));
+        events
+    }
+
+    /// Ends everything inside, waits until it is gone, and returns the last changes to obeyed files.
+    pub async fn close(&self) -> Vec<Event> {
+        self.keeper.hang_up().await;
+        // An error means that there is no keeper left to wait for.
+        let _ = self.keeper_process.lock().await.wait().await;
+        lock(&self.guard).changes(Effort::Thorough).into_iter().map(Event::ObeyedFileChanged).collect()
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.supervisor.hang_up();
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The seals that the spec itself calls for: read-only paths in the workspace, and the folders on the way to them
+/// and to hidden ones, which a guest could otherwise rename so that the next sandbox misses them.
+fn seals(spec: &Spec) -> impl Iterator<Item = (PathBuf, Seal)> {
+    let is_hidden = |path: &Path| spec.hidden.iter().any(|hidden| path.starts_with(hidden));
+    let is_inside =
+        move |path: &&Path| path.starts_with(&spec.workspace) && *path != spec.workspace && !is_hidden(path);
+    let holders = spec.read_only.iter().chain(&spec.hidden).flat_map(|path| path.ancestors().skip(1));
+    let read_only = spec.read_only.iter().map(PathBuf::as_path).filter(is_inside);
+    (holders.filter(is_inside).map(|path| (path.to_owned(), Seal::InPlace)))
+        .chain(read_only.map(|path| (path.to_owned(), Seal::ReadOnly)))
+}
+
+/// Prefers what bubblewrap or a helper printed to the broken pipe that the server saw.
+async fn explain(error: io::Error, complaints: Option<tokio::process::ChildStderr>) -> io::Error {
+    let mut text = Vec::new();
+    if let Some(complaints) = complaints {
+        // Whatever was read before a failure or the timeout is still worth showing.
+        let _ = tokio::time::timeout(Duration::from_secs(2), complaints.take(2048).read_to_end(&mut text)).await;
+    }
+    match String::from_utf8_lossy(&text).trim() {
+        "" => error,
+        text => io::Error::other(text.replace('\n', "; ")),
+    }
+}

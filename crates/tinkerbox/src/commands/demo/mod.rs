@@ -1,0 +1,77 @@
+//! `tinkerbox demo`: real calls on a small project in a temporary workspace, each checked as it is shown.
+
+mod workbench;
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use serde_json::Value;
+use tinkerbox_workbench::{Caller, Reply, Workbench};
+
+use super::{Verdict, cancelled_by_signals};
+use crate::flags::SessionFlags;
+use crate::print::{self, Style};
+
+/// Of a longer result, the tour shows this many lines from each end.
+const SHOWN_LINES: usize = 5;
+
+#[derive(Args)]
+pub(crate) struct Demo {
+    #[command(flatten)]
+    sessions: SessionFlags,
+}
+
+impl Demo {
+    pub(super) async fn run(mut self) -> anyhow::Result<Verdict> {
+        let folder = tempfile::Builder::new().prefix("tinkerbox-demo-").tempdir()?;
+        let workspace = folder.path().join("workspace");
+        std::fs::create_dir(&workspace)?;
+        self.sessions.workspace = Some(workspace);
+        let tour =
+            Tour { workbench: self.sessions.open().await?, caller: Caller::cancelled_by(cancelled_by_signals()?) };
+        let outcome = tour.visit_every_part(folder.path()).await;
+        tour.workbench.close().await;
+        outcome?;
+        print::say("\nEvery result above was checked. `tinkerbox serve` gives these tools to an MCP client.");
+        Ok(Verdict::Success)
+    }
+}
+
+struct Tour {
+    workbench: Workbench,
+    caller: Caller,
+}
+
+impl Tour {
+    /// `outside` is the tour's own folder around the workspace.
+    async fn visit_every_part(&self, outside: &Path) -> anyhow::Result<()> {
+        workbench::visit(self, outside).await
+    }
+
+    fn heading(&self, title: &str) {
+        print::say_styled(&[(None, "\n"), (Some(Style::Heading), title)]);
+    }
+
+    /// Puts a file into the workspace. Do so before guests run that could put a link in its way.
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) -> anyhow::Result<()> {
+        let path = self.workbench.site().workspace().join(name);
+        std::fs::create_dir_all(path.parent().context("a file has a folder")?)?;
+        Ok(std::fs::write(path, content)?)
+    }
+
+    /// Shows a call and its result, whose text must contain `expected`.
+    async fn show(&self, tool: &str, arguments: Value, expected: &str) -> anyhow::Result<Reply> {
+        print::say_styled(&[(Some(Style::Good), &format!("> {tool} ")), (None, &arguments.to_string())]);
+        let reply = super::call(&self.workbench, tool, arguments, &self.caller).await;
+        let mut lines: Vec<&str> = reply.text.lines().collect();
+        if lines.len() > 3 * SHOWN_LINES {
+            lines.splice(SHOWN_LINES..lines.len() - SHOWN_LINES, ["..."]);
+        }
+        for line in lines {
+            print::say_styled(&[(None, "  "), (line.starts_with('[').then_some(Style::Faint), line)]);
+        }
+        ensure!(reply.text.contains(expected), "that result should have had {expected:?}; try `tinkerbox doctor`");
+        Ok(reply)
+    }
+}

@@ -1,0 +1,96 @@
+//! The subcommands, one to a module.
+
+mod call;
+mod demo;
+mod doctor;
+mod serve;
+mod setup;
+mod tools;
+
+use clap::Subcommand;
+use serde_json::Value;
+use tinkerbox_workbench::{Caller, Reply, Workbench};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Serve the tools over MCP, on standard input and output
+    Serve(serve::Serve),
+    /// Make one tool call in a fresh session, and wait for its end
+    Call(call::Call),
+    /// Show what works on this machine, and how to mend the rest
+    Doctor(doctor::Doctor),
+    /// Make the managed Python environment, with pwntools and pytest
+    Setup(setup::Setup),
+    /// Take a tour of the tools, on real input
+    Demo(demo::Demo),
+    /// Print the tools' reference
+    Tools(tools::Tools),
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> anyhow::Result<Verdict> {
+        match self {
+            Self::Serve(command) => command.run().await,
+            Self::Call(command) => command.run().await,
+            Self::Doctor(command) => command.run().await,
+            Self::Setup(command) => command.run(),
+            Self::Demo(command) => command.run().await,
+            Self::Tools(command) => command.run().await,
+        }
+    }
+}
+
+/// How a command ended that has already said all there is to say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Success,
+    Failure,
+    BadInput,
+}
+
+impl Verdict {
+    fn of(reply: &Reply) -> Self {
+        let field = |name: &str| reply.fields.get(name);
+        let went_well = field("error").is_none()
+            && field("status").is_none_or(|status| status == "done")
+            && field("exitCode").is_none_or(|code| code == 0);
+        match field("error").and_then(Value::as_str) {
+            Some("invalidArgument" | "notFound") if reply.is_error => Self::BadInput,
+            _ if went_well => Self::Success,
+            _ => Self::Failure,
+        }
+    }
+}
+
+/// An error that is the user's to correct, and ends with exit code 2.
+#[derive(Debug)]
+pub(crate) struct BadInput(String);
+
+impl std::fmt::Display for BadInput {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for BadInput {}
+
+/// A token that Ctrl-C, SIGTERM or a hang-up cancels.
+fn cancelled_by_signals() -> std::io::Result<CancellationToken> {
+    let token = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let (mut arrivals, token) = (signal(kind)?, token.clone());
+        tokio::spawn(async move {
+            arrivals.recv().await;
+            token.cancel();
+        });
+    }
+    Ok(token)
+}
+
+/// Makes a call whose arguments are written with `json!`.
+async fn call(workbench: &Workbench, tool: &str, arguments: Value, caller: &Caller) -> Reply {
+    let arguments = if let Value::Object(arguments) = arguments { arguments } else { Default::default() };
+    workbench.call(tool, arguments, caller).await
+}

@@ -1,0 +1,31 @@
+//! `tinkerbox tools`.
+
+use clap::Args;
+use serde_json::json;
+use tinkerbox_workbench::{Definition, Workbench, tool_reference};
+
+use super::Verdict;
+use crate::flags::SessionFlags;
+use crate::print;
+
+#[derive(Args)]
+pub(crate) struct Tools {
+    /// Print the definitions as one JSON object instead of Markdown
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    sessions: SessionFlags,
+}
+
+impl Tools {
+    pub(super) async fn run(self) -> anyhow::Result<Verdict> {
+        let workbench = Workbench::open(self.sessions.site()?, print::warn).await?;
+        if self.json {
+            let describe = |tool: &Definition| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema});
+            print::say_json(&json!({"tools": workbench.definitions().map(describe).collect::<Vec<_>>()}))?;
+        } else {
+            print::say(&tool_reference(workbench.definitions()));
+        }
+        Ok(Verdict::Success)
+    }
+}

@@ -1,0 +1,81 @@
+//! The flags that shape sessions, and how they join the configuration file.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use tinkerbox_sandbox::Choice;
+use tinkerbox_workbench::{Config, ConfigError, Site, Storage, Workbench};
+
+use crate::print;
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Sessions")]
+pub(crate) struct SessionFlags {
+    /// The folder that sessions work in [default: the current folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) workspace: Option<PathBuf>,
+    /// Let sessions reach HOST:PORT, HOST:PORT=ADDR:PORT (dialled at ADDR:PORT), or a group of the configuration
+    #[arg(long, value_name = "TARGET")]
+    pub(crate) allow: Vec<String>,
+    /// Show a folder to sessions, read-only
+    #[arg(long, value_name = "DIR")]
+    mount: Vec<PathBuf>,
+    /// Set a variable in sessions; without a value, pass yours on
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// The Python interpreter to use
+    #[arg(long, value_name = "PATH")]
+    python: Option<PathBuf>,
+    /// How to confine sessions [default: auto]
+    #[arg(long, value_name = "KIND")]
+    sandbox: Option<SandboxKind>,
+    /// Read this configuration instead of the default one
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum SandboxKind {
+    /// bwrap, else landlock
+    Auto,
+    /// Namespaces and seccomp, by bubblewrap
+    Bwrap,
+    /// Landlock and seccomp: weaker, and without any network
+    Landlock,
+    /// No confinement at all
+    None,
+}
+
+impl SessionFlags {
+    /// The configuration, with the flags laid over it.
+    pub(crate) fn config(self, storage: &Storage) -> Result<Config, ConfigError> {
+        let file = self.config.or_else(|| Some(storage.config_file().to_owned()).filter(|file| file.exists()));
+        let mut config = file.map_or_else(|| Ok(Config::default()), |file| Config::load(&file))?;
+        config.workspace = self.workspace.or(config.workspace);
+        config.python.interpreter = self.python.or(config.python.interpreter);
+        config.allow.extend(self.allow);
+        config.mounts.extend(self.mount);
+        config.env.extend(self.env);
+        config.sandbox = match self.sandbox {
+            None => config.sandbox,
+            Some(SandboxKind::Auto) => Choice::Auto,
+            Some(SandboxKind::Bwrap) => Choice::Bwrap,
+            Some(SandboxKind::Landlock) => Choice::Landlock,
+            Some(SandboxKind::None) => Choice::None,
+        };
+        Ok(config)
+    }
+
+    pub(crate) fn site(self) -> Result<Site, ConfigError> {
+        let storage = Storage::locate()?;
+        Site::new(self.config(&storage)?, storage)
+    }
+
+    /// Opens the workbench, and tells the operator of anything short of the full sandbox on the folder they meant.
+    pub(crate) async fn open(self) -> Result<Workbench, ConfigError> {
+        let workbench = Workbench::open(self.site()?, print::warn).await?;
+        let sandbox_warning = workbench.confinement().map_or_else(Some, |confinement| confinement.warning.as_deref());
+        sandbox_warning.into_iter().chain(workbench.site().workspace_warning()).for_each(print::warn);
+        Ok(workbench)
+    }
+}

@@ -1,0 +1,86 @@
+"""Makes the slow imports once, then forks a fresh worker for each reset."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+import logging
+import os
+import site
+import socket
+import sys
+from typing import Any
+
+from _tinkerbox.channel import Channel
+from _tinkerbox.worker import Worker
+
+_CHANNEL_DESCRIPTOR = 3
+
+
+def preload_pwntools(names: dict[str, Any], notices: list[str]) -> None:
+    try:
+        exec("from pwn import *", names)
+        # The defaults, because each thread has a context of its own.
+        names["context"].defaults["log_level"] = logging.WARNING
+    except Exception as error:
+        names.clear()
+        if not (isinstance(error, ModuleNotFoundError) and error.name == "pwn"):
+            notices.append(f"pwntools is installed but did not load: {error!r}")
+
+
+def open_user_site() -> None:
+    """Lets a later `pip install --user`, which is what pip does in a read-only environment, be imported at once."""
+    if site.ENABLE_USER_SITE and site.USER_SITE and site.USER_SITE not in sys.path:
+        with contextlib.suppress(OSError):
+            os.makedirs(site.USER_SITE, exist_ok=True)
+            installed = [index for index, folder in enumerate(sys.path) if folder.endswith("-packages")]
+            sys.path.insert(min(installed, default=len(sys.path)), site.USER_SITE)
+
+
+def installation_stamp() -> list[int]:
+    """Changes when packages are installed or removed, or the environment is made again."""
+    return [os.stat(folder).st_ctime_ns for folder in sys.path[1:] if os.path.isdir(folder)]
+
+
+def wait_for(worker: int) -> int:
+    """Reaps orphans until the worker itself ends."""
+    while True:
+        pid, status = os.wait()
+        if pid == worker:
+            return os.waitstatus_to_exitcode(status)
+
+
+def main() -> None:
+    settings = json.loads(sys.argv[1])
+    sys.argv = [""]
+    channel = Channel(_CHANNEL_DESCRIPTOR)
+    requests = socket.socket(fileno=channel.descriptor)
+    open_user_site()
+    stamp = installation_stamp()
+    names: dict[str, Any] = {}
+    notices: list[str] = []
+    if settings["pwntools"]:
+        preload_pwntools(names, notices)
+    # A worker's collector would otherwise touch, and so copy, every page of the imports.
+    gc.freeze()
+    channel.send({"ready": notices})
+    while descriptors := socket.recv_fds(requests, 1, 1)[1]:
+        if stamp != installation_stamp():
+            channel.send({"stale": None})
+            return
+        pid = os.fork()
+        if pid == 0:
+            try:
+                requests.close()
+                os.setsid()
+                Worker(Channel(descriptors[0]), names, settings["workspace"], settings["abandonSignal"]).serve()
+            finally:
+                os._exit(1)
+        os.close(descriptors[0])
+        channel.send({"forked": pid})
+        channel.send({"ended": wait_for(pid)})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""Runs the `python` tool's calls in one lasting namespace."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import inspect
+import linecache
+import multiprocessing.context
+import os
+import signal
+import sys
+import traceback
+from types import CodeType, FrameType, ModuleType
+from typing import Any, Callable, NoReturn
+
+from _tinkerbox.channel import Channel, ClosedError
+from _tinkerbox.figures import Figures
+from _tinkerbox.streams import Streams
+from _tinkerbox.values import Exporter, shown
+
+_OWN_FOLDER = os.path.dirname(__file__)
+
+
+class Worker:
+    def __init__(self, channel: Channel, preloaded: dict[str, Any], workspace: str, abandon_signal: int) -> None:
+        self._channel = channel
+        self._streams = Streams()
+        self._figures = Figures()
+        self._is_interruptible = False
+        self._is_forked_copy = False
+        self._cells = 0
+        self._loop: Any = None
+
+        # A real `__main__`, so that pickle and multiprocessing find what the user defines.
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        self._names = vars(main)
+        self._names.update({name: value for name, value in preloaded.items() if not name.startswith("__")})
+        self._names["__builtins__"] = builtins
+        os.chdir(workspace)
+        sys.path[0] = workspace
+        # The other ways to start would import `__main__` again, and it has no file. This leaves the user free to choose.
+        contexts = vars(multiprocessing.context)
+        contexts["_default_context"]._default_context = contexts["_concrete_contexts"]["fork"]
+        os.register_at_fork(after_in_child=self._become_forked_copy)
+        signal.signal(signal.SIGINT, self._interrupt)
+        signal.signal(abandon_signal, self._interrupt)
+
+    def serve(self) -> NoReturn:
+        while True:
+            try:
+                request = self._channel.receive()
+            except ClosedError:
+                raise
+            except BaseException as error:
+                # From a signal handler of the user's, between calls.
+                self._report(error)
+            else:
+                self._channel.send(self._answer(request))
+
+    def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        response: dict[str, Any] = {}
+        self._names.update(request.get("inject") or {})
+
+        def run() -> None:
+            value = self._execute(request["code"])
+            if value is not None:
+                response["value"] = shown(value)
+
+        def get() -> None:
+            exporter = Exporter()
+            response["variables"] = {name: exporter.export(self._names.get(name)) for name in request["get"]}
+
+        steps = [step for step, part in ((run, "code"), (get, "get")) if request.get(part) is not None]
+        succeeded = [self._attempt(step) for step in (*steps, self._figures.collect)]
+        response["failed"] = not all(succeeded)
+        response["figures"], response["notices"] = self._figures.take()
+        self._streams.restore()
+        return response
+
+    def _attempt(self, step: Callable[[], None]) -> bool:
+        """Runs user code, which alone may be interrupted. Returns whether it succeeded."""
+        failure: BaseException | None = None
+        try:
+            self._is_interruptible = True
+            step()
+            self._is_interruptible = False
+        except BaseException as error:
+            self._is_interruptible = False
+            failure = error
+        self._streams.flush()
+        exit_code = (failure.code or 0) if isinstance(failure, SystemExit) else int(failure is not None)
+        if failure is not None and exit_code != 0 and not (self._is_forked_copy and isinstance(failure, SystemExit)):
+            self._report(failure)
+        if self._is_forked_copy:
+            os._exit(exit_code if isinstance(exit_code, int) else 1)
+        return exit_code == 0
+
+    def _execute(self, source: str) -> object:
+        """Returns the value of the last statement, if that is an expression."""
+        self._cells += 1
+        name = f"<cell {self._cells}>"
+        linecache.cache[name] = (len(source), None, [line + "\n" for line in source.split("\n")], name)
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        tree = compile(source, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+        parts = [compile(tree, name, "exec", flags, dont_inherit=True)]
+        if isinstance(last, ast.Expr):
+            parts.append(compile(ast.Expression(last.value), name, "eval", flags, dont_inherit=True))
+        value = None
+        for part in parts:
+            value = eval(part, self._names)
+            if part.co_flags & inspect.CO_COROUTINE:
+                value = self._await(value)
+        # Only a cell that defined functions can appear in a later traceback.
+        if not any(isinstance(constant, CodeType) for part in parts for constant in part.co_consts):
+            linecache.cache.pop(name, None)
+        return value
+
+    def _await(self, coroutine: Any) -> object:
+        import asyncio
+
+        # One loop for all calls, so that tasks and connections last.
+        if self._loop is None or self._loop.is_closed():
+            self._loop = asyncio.new_event_loop()
+        task = self._loop.create_task(coroutine)
+        try:
+            return self._loop.run_until_complete(task)
+        finally:
+            task.cancel()
+
+    def _interrupt(self, _signal: int, _frame: FrameType | None) -> None:
+        if self._is_interruptible:
+            raise KeyboardInterrupt
+
+    def _become_forked_copy(self) -> None:
+        self._is_forked_copy = True
+        self._channel.close()
+
+    def _report(self, error: BaseException) -> None:
+        """Prints a traceback without this program's own frames."""
+        try:
+            # The user may have lowered the limit below what formatting needs.
+            sys.setrecursionlimit(max(sys.getrecursionlimit(), 200))
+            report = traceback.TracebackException.from_exception(error)
+            frames = [frame for frame in report.stack if os.path.dirname(frame.filename) != _OWN_FOLDER]
+            first_cell = next((index for index, frame in enumerate(frames) if frame.filename.startswith("<cell")), 0)
+            report.stack[:] = frames[first_cell:]
+            text = "".join(report.format())
+        except Exception:
+            text = f"{type(error).__name__}, whose traceback could not be shown\n"
+        self._streams.complain(text)

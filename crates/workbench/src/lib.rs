@@ -1,0 +1,49 @@
+//! Sessions, the tools that run in them, and the one path that every call takes.
+//!
+//! Start with [`Workbench::call`].
+
+mod channel;
+mod config;
+mod console;
+mod error;
+mod hooks;
+mod job;
+mod outcome;
+mod output;
+mod reference;
+mod reply;
+mod schema;
+mod session;
+mod site;
+mod tool;
+mod tools;
+mod workbench;
+
+pub use config::{Config, ConfigError, decode_text};
+pub use error::ToolError;
+pub use hooks::{Call, Gate, Journal, JournalEntry, Observer};
+pub use job::Caller;
+pub use outcome::{Image, Outcome};
+pub use output::printable;
+pub use reference::tool_reference;
+pub use reply::Reply;
+pub use site::{Confinement, Site, Storage};
+pub use tool::Definition;
+pub use workbench::Workbench;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic in one call must not take a whole session's state with it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::test_runner::{Config, RngSeed};
+
+    /// Makes a property test try the same cases on every run.
+    pub(crate) fn seeded() -> Config {
+        Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    }
+}

@@ -1,0 +1,204 @@
+//! Sessions: one sandbox each, with the state that tools keep in it.
+
+use std::any::{Any, TypeId};
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use tinkerbox_sandbox::{Event, FileKind, Sandbox};
+use tokio::sync::OnceCell;
+
+use crate::job::Lanes;
+use crate::output::{Store, printable};
+use crate::{Confinement, Site, ToolError, lock};
+
+type TellOperator = Arc<dyn Fn(&str) + Send + Sync>;
+
+pub(crate) struct Session {
+    pub(crate) site: Arc<Site>,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) store: Arc<Store>,
+    pub(crate) lanes: Lanes,
+    state: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
+    notices: Mutex<Vec<String>>,
+}
+
+impl Session {
+    /// A tool's own state, made on first use. It must not hold the session, or neither would ever be dropped.
+    pub(crate) fn state<T: Any + Send + Sync>(&self, make: impl FnOnce() -> io::Result<T>) -> io::Result<Arc<T>> {
+        let mut all = lock(&self.state);
+        if let Some(state) = all.get(&TypeId::of::<T>()).and_then(|state| Arc::clone(state).downcast().ok()) {
+            return Ok(state);
+        }
+        let state = Arc::new(make()?);
+        all.insert(TypeId::of::<T>(), Arc::clone(&state) as _);
+        Ok(state)
+    }
+
+    /// Adds to the `notice` of the session's next result.
+    pub(crate) fn notify(&self, notice: impl Into<String>) {
+        lock(&self.notices).push(notice.into());
+    }
+
+    /// Writes a worker's file into the sandbox's runtime folder, and returns its path there.
+    pub(crate) async fn install(&self, name: &str, content: &str) -> io::Result<PathBuf> {
+        let path = self.sandbox.runtime_folder().join(name);
+        write(&self.sandbox, &path, content).await.map(|()| path)
+    }
+}
+
+async fn write(sandbox: &Sandbox, path: &Path, content: &str) -> io::Result<()> {
+    sandbox.open(path, FileKind::New).await?.write_all(content.as_bytes())
+}
+
+pub(crate) struct Sessions {
+    site: Arc<Site>,
+    confinement: Result<Confinement, String>,
+    store: Arc<Store>,
+    tell_operator: TellOperator,
+    by_name: Mutex<BTreeMap<String, Arc<OnceCell<Arc<Session>>>>>,
+}
+
+impl Sessions {
+    pub(crate) fn new(
+        site: Site,
+        confinement: Result<Confinement, String>,
+        store: Arc<Store>,
+        tell_operator: TellOperator,
+    ) -> Self {
+        Self { site: Arc::new(site), confinement, store, tell_operator, by_name: Mutex::default() }
+    }
+
+    pub(crate) fn site(&self) -> &Site {
+        &self.site
+    }
+
+    pub(crate) fn confinement(&self) -> Result<&Confinement, &str> {
+        self.confinement.as_ref().map_err(String::as_str)
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<Arc<Session>> {
+        lock(&self.by_name).get(name)?.get().cloned()
+    }
+
+    pub(crate) fn all(&self) -> Vec<(String, Arc<Session>)> {
+        lock(&self.by_name).iter().filter_map(|(name, slot)| Some((name.clone(), slot.get()?.clone()))).collect()
+    }
+
+    pub(crate) async fn get_or_start(&self, name: &str) -> Result<Arc<Session>, ToolError> {
+        let was_lost = self.get(name).is_some_and(|session| !session.sandbox.is_alive());
+        if was_lost {
+            self.close(name).await;
+        }
+        let slot = self.slot(name)?;
+        let started = slot.get_or_try_init(|| self.start()).await.cloned();
+        match &started {
+            Ok(session) if was_lost => session.notify(
+                "The session's sandbox had ended, and this is a new one: variables, processes and /tmp are gone.",
+            ),
+            Ok(_) => {}
+            Err(_) => lock(&self.by_name).retain(|_, other| !Arc::ptr_eq(other, &slot)),
+        }
+        started
+    }
+
+    fn slot(&self, name: &str) -> Result<Arc<OnceCell<Arc<Session>>>, ToolError> {
+        let (mut by_name, most) = (lock(&self.by_name), self.site.config.limits.sessions);
+        if by_name.len() >= most && !by_name.contains_key(name) {
+            let fix = "Close one with the `session` tool, or raise `limits.sessions`.";
+            return Err(ToolError::Refused(format!("There are {most} sessions already, which is the limit. {fix}")));
+        }
+        Ok(Arc::clone(by_name.entry(name.to_owned()).or_default()))
+    }
+
+    async fn start(&self) -> Result<Arc<Session>, ToolError> {
+        let confinement = self.confinement.clone().map_err(ToolError::Unavailable)?;
+        let site = Arc::clone(&self.site);
+        let start = async {
+            let sandbox = Sandbox::start(&site.spec(confinement.backend)?, site.targets()).await?;
+            for (name, content) in site.home_files() {
+                write(&sandbox, &sandbox.home().join(name), content).await?;
+            }
+            io::Result::Ok(sandbox)
+        };
+        let sandbox =
+            start.await.map_err(|error| ToolError::Unavailable(format!("The sandbox cannot start: {error}.")))?;
+        let notices = confinement.warning.into_iter().chain(site.workspace_warning().map(str::to_owned)).collect();
+        let (store, lanes, state) = (Arc::clone(&self.store), Lanes::default(), Mutex::default());
+        Ok(Arc::new(Session { site, sandbox, store, lanes, state, notices: Mutex::new(notices) }))
+    }
+
+    /// What the session's caller has not yet been told.
+    pub(crate) fn take_notices(&self, name: &str) -> Vec<String> {
+        let Some(session) = self.get(name) else { return Vec::new() };
+        let mut notices = std::mem::take(&mut *lock(&session.notices));
+        notices.extend(session.sandbox.take_events().iter().map(|event| self.announce(event, &session.site)));
+        notices
+    }
+
+    /// Ends a session and all that runs in it. Returns whether there was one.
+    pub(crate) async fn close(&self, name: &str) -> bool {
+        let slot = lock(&self.by_name).remove(name);
+        let Some(session) = slot.as_ref().and_then(|slot| slot.get()) else { return false };
+        session.lanes.interrupt_all();
+        for event in session.sandbox.close().await {
+            self.announce(&event, &session.site);
+        }
+        // Jobs hold their session.
+        for lane in session.lanes.busy() {
+            session.lanes.clear(crate::job::Lane(lane)).await;
+        }
+        true
+    }
+
+    pub(crate) async fn close_all(&self) {
+        for (name, _) in self.all() {
+            self.close(&name).await;
+        }
+    }
+
+    /// Words an event for a notice, and passes on those that are for the operator.
+    fn announce(&self, event: &Event, site: &Site) -> String {
+        let limits = &site.config.limits;
+        match event {
+            Event::Blocked(place) => format!(
+                "A connection to {place} was blocked: it is not a declared target. The operator can allow it with \
+                 `--allow {place}`."
+            ),
+            Event::LookedUp(name) => format!(
+                "{name} was looked up, but is not a declared target, so connections to it are blocked. The operator \
+                 can allow one with `--allow {name}:PORT`."
+            ),
+            Event::NothingListens(place) => format!(
+                "Nothing listens on {place} in the sandbox. The host's {place} is blocked unless the operator adds \
+                 `--allow {place}`."
+            ),
+            Event::Unreachable { target, reason } => {
+                format!("The declared target {target} cannot be reached: {reason}.")
+            }
+            Event::OutOfMemory => {
+                format!(
+                    "A process was killed: the session reached its memory limit of {} (`limits.memory`).",
+                    limits.memory
+                )
+            }
+            Event::OutOfProcesses => {
+                format!(
+                    "The session reached its limit of {} processes and threads (`limits.processes`).",
+                    limits.processes
+                )
+            }
+            Event::ObeyedFileChanged(path) => {
+                let warning = format!(
+                    "{} appeared or changed in {}. Programs outside the sandbox obey it, so a person should review it \
+                     before using git or an editor there.",
+                    printable(&path.to_string_lossy()).replace('\n', "\\n"),
+                    site.workspace().display()
+                );
+                (self.tell_operator)(&warning);
+                warning
+            }
+        }
+    }
+}

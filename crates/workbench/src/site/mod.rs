@@ -1,0 +1,296 @@
+//! What a session may see and reach: the operator's settings, checked once and joined with what the host has.
+
+mod confinement;
+mod storage;
+mod toolchains;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use tinkerbox_sandbox::{Backend, Limits, Sandbox, Spec, Target, find_program, is_system_path};
+
+pub use confinement::Confinement;
+pub use storage::Storage;
+
+use crate::{Config, ConfigError};
+use toolchains::Toolchains;
+
+/// Nothing in a session has a person in front of it to quit a pager or an editor.
+const BASE_ENVIRONMENT: &[(&str, &str)] = &[
+    ("LANG", "C.UTF-8"),
+    ("TERM", "dumb"),
+    ("USER", "tinkerbox"),
+    ("LOGNAME", "tinkerbox"),
+    ("SHELL", "/bin/bash"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("MANPAGER", "cat"),
+    ("GIT_EDITOR", "true"),
+    ("PWNLIB_NOTERM", "1"),
+];
+const SYSTEM_PATH: &[&str] = &["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+
+#[derive(Debug)]
+pub struct Site {
+    pub(crate) config: Config,
+    pub(crate) storage: Storage,
+    workspace: PathBuf,
+    workspace_warning: Option<String>,
+    targets: Vec<Target>,
+    mounts: Vec<PathBuf>,
+    environment: BTreeMap<String, String>,
+    toolchains: Toolchains,
+    git_settings: OnceLock<String>,
+}
+
+impl Site {
+    pub fn new(mut config: Config, storage: Storage) -> Result<Self, ConfigError> {
+        let (workspace, workspace_warning) = choose_workspace(config.workspace.as_deref(), &storage)?;
+        let mut mounts = Vec::new();
+        for mount in &config.mounts {
+            let real = existing("--mount", mount)?;
+            // The operator's own spelling should work inside too, unless a guest can change where it leads.
+            let spelled = std::path::absolute(mount).ok().filter(|path| !path.iter().any(|part| part == ".."));
+            match spelled {
+                Some(path) if path.starts_with(&workspace) && !real.starts_with(&workspace) => {
+                    let problem =
+                        format!("it is a link out of the workspace; name {} if you mean that", real.display());
+                    return Err(ConfigError(format!("--mount {}: {problem}", mount.display())));
+                }
+                spelled => mounts.extend(spelled.into_iter().chain([real])),
+            }
+        }
+        let toolchains = Toolchains::find(&workspace);
+        if let Some(interpreter) = &mut config.python.interpreter {
+            *interpreter = locate_interpreter(interpreter, &toolchains)?;
+        }
+        Ok(Self {
+            targets: targets(&config)?,
+            environment: config.env.iter().filter_map(|entry| variable(entry).transpose()).collect::<Result<_, _>>()?,
+            config,
+            storage,
+            workspace,
+            workspace_warning,
+            mounts,
+            toolchains,
+            git_settings: OnceLock::new(),
+        })
+    }
+
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// Why the workspace is not the current folder, if it is not.
+    pub fn workspace_warning(&self) -> Option<&str> {
+        self.workspace_warning.as_deref()
+    }
+
+    pub fn targets(&self) -> &[Target] {
+        &self.targets
+    }
+
+    /// The installations outside the system folders that sessions can use.
+    pub fn toolchains(&self) -> &[PathBuf] {
+        &self.toolchains.read_only
+    }
+
+    /// The interpreters to try, best first.
+    pub(crate) fn python_candidates(&self) -> Vec<PathBuf> {
+        if let Some(interpreter) = &self.config.python.interpreter {
+            return vec![interpreter.clone()];
+        }
+        // Conda's base environment is active by default, so it says nothing about this project.
+        let conda = toolchains::variable("CONDA_PREFIX").filter(|prefix| !prefix.join("condabin").exists());
+        let environments = (toolchains::variable("VIRTUAL_ENV").into_iter().chain(conda))
+            .chain([".venv", "venv"].map(|name| self.workspace.join(name)))
+            .chain([self.storage.managed_python()]);
+        environments.map(|prefix| prefix.join("bin/python")).chain(self.default_python()).collect()
+    }
+
+    /// The interpreter that the operator named, if any.
+    pub fn chosen_python(&self) -> Option<&Path> {
+        self.config.python.interpreter.as_deref()
+    }
+
+    /// `python3`, as the operator's shell would find it.
+    pub fn default_python(&self) -> Option<PathBuf> {
+        let folders = self.toolchains.host_path().into_iter().chain(SYSTEM_PATH.iter().map(PathBuf::from));
+        let folders = folders.filter(|folder| is_system_path(folder) || !folder.starts_with(&self.workspace));
+        // The managed environment is made from this one, so it must not be an environment that may be deleted.
+        let mut programs =
+            folders.filter(|bin| !bin.with_file_name("pyvenv.cfg").exists()).map(|bin| bin.join("python3"));
+        programs
+            .find(|program| program.is_file() && !program.parent().is_some_and(|bin| bin.ends_with("shims")))
+            .map(follow_lone_link)
+    }
+
+    pub(crate) fn spec(&self, backend: Backend) -> io::Result<Spec> {
+        let mut pythons = Toolchains::default();
+        for interpreter in self.python_candidates() {
+            pythons.add_python(&interpreter, &self.workspace);
+        }
+        let managed = self.storage.python_folder();
+        storage::create(&managed)?;
+        let config_folder = self.storage.config_file().with_file_name("");
+        if config_folder.starts_with(&self.workspace) {
+            // Only what exists can be hidden, and a guest must not be the one to make it.
+            storage::create(&config_folder)?;
+        }
+        let own = [self.storage.data_folder().to_owned(), config_folder].into_iter().chain(self.config.source.clone());
+        let mut hidden: Vec<_> =
+            own.chain(self.toolchains.credentials.iter().cloned()).chain(pythons.credentials).collect();
+        hidden.retain(|path| path.exists());
+        let limits = &self.config.limits;
+        Ok(Spec {
+            backend,
+            workspace: self.workspace.clone(),
+            read_only: [self.toolchains.read_only.clone(), pythons.read_only, self.mounts.clone(), vec![managed]]
+                .concat(),
+            hidden,
+            caches: self.storage.caches_of(&self.workspace)?,
+            scratch_parent: self.storage.folder("run")?,
+            limits: Limits {
+                memory_bytes: limits.memory.0,
+                processes: limits.processes.get(),
+                tmp_bytes: limits.tmp.0,
+            },
+        })
+    }
+
+    /// The variables of a program in `sandbox`. The programs beside `python` come first on its PATH.
+    pub(crate) fn environment(&self, sandbox: &Sandbox, python: Option<&Path>) -> BTreeMap<String, String> {
+        let is_visible = |folder: &PathBuf| {
+            let mut roots = self.toolchains.read_only.iter().chain(&self.mounts).chain([&self.workspace]);
+            is_system_path(folder) || roots.any(|root| folder.starts_with(root))
+        };
+        let python_folder = python.and_then(Path::parent).filter(|folder| !is_system_path(folder));
+        let folders = (python_folder.map(Path::to_owned).into_iter())
+            .chain([".local/bin", ".cargo/bin", "go/bin"].map(|folder| sandbox.home().join(folder)))
+            .chain(self.toolchains.host_path().into_iter().filter(is_visible))
+            .chain(SYSTEM_PATH.iter().map(PathBuf::from))
+            .chain([self.storage.managed_python().join("bin")])
+            .chain(self.toolchains.programs.iter().cloned());
+        let mut path: Vec<String> = Vec::new();
+        for folder in folders.map(|folder| folder.to_string_lossy().into_owned()) {
+            if !path.contains(&folder) && !folder.contains(':') {
+                path.push(folder);
+            }
+        }
+        let places = [("HOME", sandbox.home()), ("TMPDIR", sandbox.tmp())];
+        (BASE_ENVIRONMENT.iter().map(|(name, value)| (name.to_string(), value.to_string())))
+            .chain(places.map(|(name, place)| (name.into(), place.to_string_lossy().into())))
+            .chain([("PATH".into(), path.join(":"))])
+            .chain(self.toolchains.environment.clone())
+            .chain(self.environment.clone())
+            .collect()
+    }
+
+    /// The files that a guest's home folder starts with.
+    pub(crate) fn home_files(&self) -> [(&'static str, &str); 2] {
+        let git = self.git_settings.get_or_init(|| git_settings(&self.workspace));
+        [(".pwn.conf", "[update]\ninterval=never\n"), (".gitconfig", git)]
+    }
+}
+
+fn existing(flag: &str, path: &Path) -> Result<PathBuf, ConfigError> {
+    let real = path.canonicalize().map_err(|error| ConfigError(format!("{flag} {}: {error}", path.display())))?;
+    match real.to_str() {
+        Some(_) => Ok(real),
+        None => Err(ConfigError(format!("{flag} {}: the path is not UTF-8", real.display()))),
+    }
+}
+
+fn choose_workspace(asked: Option<&Path>, storage: &Storage) -> Result<(PathBuf, Option<String>), ConfigError> {
+    let workspace = existing("--workspace", asked.unwrap_or(Path::new(".")))?;
+    let fail = |problem: &str| Err(ConfigError(format!("--workspace {}: {problem}", workspace.display())));
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let holds_home = workspace.parent().is_none() || home.is_some_and(|home| home.starts_with(&workspace));
+    if asked.is_none() && holds_home {
+        let scratch = storage.folder("workspace").map_err(|error| ConfigError(format!("the data folder: {error}")))?;
+        let warning = format!(
+            "The server was started in {}, which is too much to expose unasked, so the workspace is {}. \
+             `--workspace DIR` names a project.",
+            workspace.display(),
+            scratch.display()
+        );
+        Ok((scratch, Some(warning)))
+    } else if !workspace.is_dir() {
+        fail("not a folder")
+    } else if workspace == storage.data_folder() || workspace == storage.config_file().with_file_name("") {
+        fail("that is where tinkerbox keeps its own files, which sessions may not see")
+    } else {
+        Ok((workspace, None))
+    }
+}
+
+fn targets(config: &Config) -> Result<Vec<Target>, ConfigError> {
+    let mut targets: Vec<Target> = Vec::new();
+    for entry in &config.allow {
+        let members = match config.groups.get(entry) {
+            Some(members) => members.as_slice(),
+            None if entry.contains(':') => std::slice::from_ref(entry),
+            None => {
+                let groups: Vec<&str> = config.groups.keys().map(String::as_str).collect();
+                let groups = if groups.is_empty() { "none".into() } else { groups.join(", ") };
+                let problem = format!("neither HOST:PORT (it has no port) nor a group of the configuration ({groups})");
+                return Err(ConfigError(format!("--allow {entry}: {problem}")));
+            }
+        };
+        for member in members {
+            let target: Target = member.parse().map_err(|error| ConfigError(format!("--allow {entry}: {error}")))?;
+            if let Some(other) = targets.iter().find(|other| other.contradicts(&target)) {
+                return Err(ConfigError(format!("--allow {target} contradicts --allow {other}")));
+            }
+            if !targets.contains(&target) {
+                targets.push(target);
+            }
+        }
+    }
+    Ok(targets)
+}
+
+/// One `--env`. A name that the host has not set stays unset.
+fn variable(entry: &str) -> Result<Option<(String, String)>, ConfigError> {
+    let (name, value) = entry.split_once('=').map_or((entry, None), |(name, value)| (name, Some(value)));
+    if name.is_empty() || name.contains(char::is_whitespace) || entry.contains('\0') {
+        return Err(ConfigError(format!("--env {entry:?}: write NAME or NAME=VALUE")));
+    }
+    Ok(value.map(str::to_owned).or_else(|| std::env::var(name).ok()).map(|value| (name.to_owned(), value)))
+}
+
+/// Resolves `--python`, which may be a name on the PATH, a path, or an environment's folder.
+fn locate_interpreter(given: &Path, toolchains: &Toolchains) -> Result<PathBuf, ConfigError> {
+    let is_shim = given.parent().is_some_and(|folder| folder.ends_with("shims"));
+    let places: Vec<PathBuf> = match given.file_name().filter(|name| is_shim || given == *name) {
+        Some(name) => toolchains.host_path().iter().chain(&toolchains.programs).map(|bin| bin.join(name)).collect(),
+        None => vec![given.to_owned()],
+    };
+    let found =
+        places.into_iter().chain([given.join("bin/python"), given.join("bin/python3")]).find(|path| path.is_file());
+    let found = found.and_then(|path| std::path::absolute(path).ok());
+    found.map(follow_lone_link).ok_or_else(|| ConfigError(format!("--python {}: no such program", given.display())))
+}
+
+/// A link in a folder such as `~/.local/bin`, which sandboxes do not see, stands for what it leads to.
+fn follow_lone_link(program: PathBuf) -> PathBuf {
+    let in_own_bin = std::env::home_dir()
+        .is_some_and(|home| ["bin", ".local/bin"].iter().any(|folder| program.parent() == Some(&home.join(folder))));
+    program.canonicalize().ok().filter(|_| in_own_bin).unwrap_or(program)
+}
+
+/// The operator's name and address, so that commits are theirs, and nothing else of their git settings.
+fn git_settings(workspace: &Path) -> String {
+    let own = find_program("git", workspace).and_then(|git| {
+        let arguments = ["config", "--global", "--includes", "--get-regexp", r"^user\.(name|email)$"];
+        std::process::Command::new(git).args(arguments).current_dir("/").output().ok()
+    });
+    let own = own.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+    let mut settings = String::from("[user]\nname = tinkerbox\nemail = tinkerbox@localhost\n");
+    for (key, value) in own.lines().filter_map(|line| line.strip_prefix("user.")?.split_once(' ')) {
+        settings += &format!("{key} = \"{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\""));
+    }
+    settings
+}

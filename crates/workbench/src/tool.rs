@@ -1,0 +1,206 @@
+//! How a tool is defined, once, and how its arguments are checked.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use crate::job::{Lane, Work};
+use crate::outcome::Report;
+use crate::session::Session;
+use crate::{Caller, Outcome, Site, ToolError, Workbench, job, schema};
+
+/// Under the 60 s after which clients give up on a call.
+const DEFAULT_WAIT_MS: u64 = 45_000;
+
+#[async_trait]
+pub(crate) trait Tool: Send + Sync + 'static {
+    const NAME: &'static str;
+    const KIND: Kind;
+    /// Its doc comments are what a model reads about each argument.
+    type Input: DeserializeOwned + JsonSchema + Send;
+    type Output: Report;
+
+    /// Written for a model: when to use the tool, what persists, the limits, and what to do next.
+    fn description(site: &Site) -> String;
+
+    async fn call(input: Self::Input, context: &Context<'_>) -> Result<Outcome, ToolError>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Changes nothing.
+    Query,
+    /// Changes something, and answers at once.
+    Action,
+    /// Takes `wait`, for work that is already under way.
+    Follower,
+    /// Runs guest code in a lane, and so takes `timeout` and `wait`. Without a default timeout of its own, in
+    /// milliseconds, it has the configured one.
+    Runner(Lane, Option<u64>),
+}
+
+/// What a tool can use during one call.
+pub(crate) struct Context<'a> {
+    pub(crate) workbench: &'a Workbench,
+    pub(crate) session_name: &'a str,
+    pub(crate) caller: &'a Caller,
+    pub(crate) timing: Timing,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timing {
+    pub(crate) timeout: Duration,
+    pub(crate) wait: Duration,
+}
+
+impl Context<'_> {
+    /// The call's session, made if this is its first use.
+    pub(crate) async fn session(&self) -> Result<Arc<Session>, ToolError> {
+        self.workbench.sessions.get_or_start(self.session_name).await
+    }
+
+    /// Starts `work` in a lane of `session`, and attends it for as long as the caller will wait.
+    pub(crate) async fn run(&self, session: &Session, lane: Lane, work: impl Work) -> Result<Outcome, ToolError> {
+        session.sandbox.renew_seals().await;
+        let job = session.lanes.start(lane, Arc::new(work), self.timing.timeout).await?;
+        job::attend(&session.lanes, &job, self.timing.wait, self.caller).await
+    }
+}
+
+/// A tool as clients and models see it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Definition {
+    pub name: &'static str,
+    pub description: String,
+    pub input_schema: Map<String, Value>,
+    /// The tool's own result fields.
+    pub output_schema: Map<String, Value>,
+    pub(crate) kind: Kind,
+}
+
+impl Definition {
+    pub fn is_read_only(&self) -> bool {
+        self.kind == Kind::Query
+    }
+
+    /// The names of its arguments.
+    fn arguments(&self) -> Vec<&str> {
+        let properties = self.input_schema.get("properties").and_then(Value::as_object);
+        properties.into_iter().flat_map(Map::keys).map(String::as_str).collect()
+    }
+
+    /// Refuses unknown arguments, and takes `timeout` and `wait` out.
+    pub(crate) fn take_timing(
+        &self,
+        arguments: &mut Map<String, Value>,
+        site: &Site,
+        notices: &mut Vec<String>,
+    ) -> Result<Timing, ToolError> {
+        let known = self.arguments();
+        if let Some(unknown) = arguments.keys().find(|name| !known.contains(&name.as_str())) {
+            let problem = format!("`{}` has no such argument. It takes: {}", self.name, known.join(", "));
+            return Err(ToolError::argument(&excerpt(unknown), problem));
+        }
+        let mut take = |name: &str| match arguments.shift_remove(name) {
+            None | Some(Value::Null) => Ok(None),
+            Some(value) => match value.as_f64().filter(|milliseconds| *milliseconds >= 0.0) {
+                Some(milliseconds) => Ok(Some(milliseconds.ceil() as u64)),
+                None => {
+                    let problem = format!("expected a number of milliseconds, not {}", excerpt(&value.to_string()));
+                    Err(ToolError::argument(name, problem))
+                }
+            },
+        };
+        let (asked, wait, most) = (take("timeout")?, take("wait")?, site.config.limits.max_timeout_ms);
+        if asked == Some(0) {
+            return Err(ToolError::argument("timeout", "must be at least 1 ms; leave it out for the default"));
+        }
+        if asked.is_some_and(|asked| asked > most) {
+            notices.push(format!("`timeout` was lowered to the limit of {most} ms."));
+        }
+        Ok(Timing {
+            timeout: Duration::from_millis(asked.unwrap_or(default_timeout(self.kind, site)).min(most)),
+            wait: Duration::from_millis(wait.unwrap_or(DEFAULT_WAIT_MS)),
+        })
+    }
+}
+
+fn default_timeout(kind: Kind, site: &Site) -> u64 {
+    let limits = &site.config.limits;
+    let own = if let Kind::Runner(_, own) = kind { own } else { None };
+    own.unwrap_or(limits.default_timeout_ms).min(limits.max_timeout_ms)
+}
+
+/// A [`Tool`] with its types erased, so that all can stand in one list.
+#[async_trait]
+pub(crate) trait AnyTool: Send + Sync {
+    fn define(&self, site: &Site) -> Definition;
+    async fn call(&self, arguments: Map<String, Value>, context: &Context<'_>) -> Result<Outcome, ToolError>;
+}
+
+#[async_trait]
+impl<T: Tool> AnyTool for T {
+    fn define(&self, site: &Site) -> Definition {
+        let milliseconds = |about: String| json!({"type": "integer", "minimum": 0, "description": about});
+        let mut common = Map::new();
+        if let Kind::Runner(..) = T::KIND {
+            let (default, most) = (default_timeout(T::KIND, site), site.config.limits.max_timeout_ms);
+            let about = format!("Milliseconds after which the work is ended. Default {default}, at most {most}.");
+            common.insert("timeout".into(), milliseconds(about));
+        }
+        if let Kind::Runner(..) | Kind::Follower = T::KIND {
+            let about = "Milliseconds to wait for the result before returning `running`; the work goes on.";
+            common.insert("wait".into(), milliseconds(format!("{about} Default {DEFAULT_WAIT_MS}.")));
+        }
+        let about = "Which sandbox to use. Each name is a separate one, made on first use. Default \"default\".";
+        common.insert("session".into(), json!({"type": "string", "description": about}));
+
+        let mut input_schema = schema::of_input::<T::Input>();
+        if let Some(Value::Object(properties)) = input_schema.get_mut("properties") {
+            properties.extend(common);
+        }
+        let output_schema = schema::of_output::<T::Output>();
+        Definition { name: T::NAME, description: T::description(site), input_schema, output_schema, kind: T::KIND }
+    }
+
+    async fn call(&self, arguments: Map<String, Value>, context: &Context<'_>) -> Result<Outcome, ToolError> {
+        T::call(parse(arguments)?, context).await
+    }
+}
+
+fn parse<T: for<'de> Deserialize<'de>>(arguments: Map<String, Value>) -> Result<T, ToolError> {
+    // From text, because a number in a `Value` that does not fit is only called "invalid".
+    let text = Value::Object(arguments).to_string();
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).map_err(|error| {
+        let problem = error.inner().to_string();
+        let problem = excerpt(problem.rsplit_once(" at line ").map_or(&problem, |(problem, _)| problem));
+        match error.path().to_string().as_str() {
+            "." => ToolError::InvalidArgument(problem),
+            path => ToolError::argument(&excerpt(path), problem),
+        }
+    })
+}
+
+/// Shortens text that a caller chose, for an error message.
+pub(crate) fn excerpt(text: &str) -> String {
+    const END_BYTES: usize = 150;
+    if text.len() <= 2 * END_BYTES {
+        return text.to_owned();
+    }
+    let (head, tail) = (text.floor_char_boundary(END_BYTES), text.ceil_char_boundary(text.len() - END_BYTES));
+    format!("{} ... {}", &text[..head], &text[tail..])
+}
+
+/// Refuses text that cannot be handed to a program.
+pub(crate) fn forbid_nul(name: &str, text: &str) -> Result<(), ToolError> {
+    match text.find('\0') {
+        Some(at) => Err(ToolError::argument(name, format!("has a NUL byte at offset {at}; write it as an escape"))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,118 @@
+# Makes a non-interactive bash run commands for the server, as lines of one script.
+#
+# The script is a named pipe. For each command the server writes the text to the file `command` and two lines to
+# the script; the shell answers on the pipe `reports`. Both are opened by name each time, so commands inherit no
+# descriptor of ours. The server replaces @FOLDER@ and @ABANDON@.
+
+# Loads the command, and returns the previous one's status so that `$?` carries over.
+__tinkerbox_begin() {
+    IFS= builtin read -rd '' __tinkerbox_command <@FOLDER@/command || builtin exit
+    builtin export -n __tinkerbox_command
+    if [[ ${__tinkerbox_flags-} ]]; then
+        __tinkerbox_command="{ builtin set -$__tinkerbox_flags; __tinkerbox_return && :; } 2>/dev/null; $__tinkerbox_command"
+    fi
+    if (($#)); then
+        __tinkerbox_term=${TERM-dumb} TERM=xterm-256color
+        # Closing the terminal afterwards hangs it up.
+        builtin trap : HUP
+    fi
+    builtin declare -g +x __tinkerbox_running=1
+    __tinkerbox_return
+}
+
+__tinkerbox_return() {
+    builtin return "${__tinkerbox_status-0}"
+}
+
+# Undoes what `begin` did. Tracing is off between commands, so that it shows none of this.
+__tinkerbox_leave() {
+    __tinkerbox_running= __tinkerbox_command= __tinkerbox_flags=${-//[^xv]/}
+    builtin set +xv
+    builtin export -n __tinkerbox_running __tinkerbox_flags __tinkerbox_status
+    if [[ ${__tinkerbox_term-} ]]; then
+        TERM=$__tinkerbox_term
+        builtin unset __tinkerbox_term
+    fi
+}
+
+__tinkerbox_end() {
+    builtin set -- $?
+    [[ ${__tinkerbox_running-lost} ]] || builtin return 0
+    __tinkerbox_status=$1
+    __tinkerbox_leave
+    __tinkerbox_report
+}
+
+__tinkerbox_report() {
+    builtin printf 'done %s %s\0' "$__tinkerbox_status" "${PWD-}" >>@FOLDER@/reports || builtin exit
+    # After the report, so that the caller does not wait for it. It serves if the next command kills the shell.
+    __tinkerbox_save || builtin return 0
+}
+
+# Overwriting without truncating spares a disk the flush; `return` ends what counts.
+__tinkerbox_save() {
+    {
+        builtin declare -p
+        builtin declare -f
+        builtin alias -p
+        builtin trap -p
+        builtin umask -p
+        builtin printf '__tinkerbox_options=(%q %q)\nbuiltin return 0\n' "$SHELLOPTS" "$BASHOPTS"
+    } 1<>@FOLDER@/state
+}
+
+__tinkerbox_exiting() {
+    [[ $BASHPID == "$$" && ${__tinkerbox_running-} ]] || builtin return 0
+    __tinkerbox_leave
+    __tinkerbox_save && builtin printf 'saved 0 \0' >>@FOLDER@/reports
+}
+
+# A user's EXIT trap replaces ours, so `exit` saves the state too.
+exit() {
+    { builtin local __tinkerbox_code=$? && __tinkerbox_exiting || :; } 2>/dev/null
+    builtin exit "${@-$__tinkerbox_code}"
+}
+
+# Drops the running command, however deep in loops and functions it is, and keeps the shell. A builtin that gets too
+# many arguments is the one thing that makes a non-interactive bash do so.
+__tinkerbox_abandon() {
+    [[ ! ${__tinkerbox_running-} ]] || builtin shift 1 2
+}
+
+# Ctrl-C on a terminal drops the command, unless a program caught it and went on.
+__tinkerbox_interrupted() {
+    [[ $? != 130 && $(builtin type -t -- "${1%% *}") == file ]] || __tinkerbox_abandon
+}
+
+__tinkerbox_start() {
+    builtin cd -- "$1" || builtin exit
+    builtin unset OLDPWD
+    builtin trap '{ __tinkerbox_interrupted "$BASH_COMMAND" || :; } 2>/dev/null' INT
+    __tinkerbox_ready 0
+}
+
+# Finishes what reading the saved state began. A user's EXIT trap has run, so ours replaces it.
+__tinkerbox_resume() {
+    builtin set -- "$1" "$2" "${OLDPWD-}" "${__tinkerbox_options[@]}"
+    builtin unset __tinkerbox_options
+    builtin cd -- "$PWD" || builtin cd -- "$1"
+    OLDPWD=$3
+    __tinkerbox_switch 'shopt -u' "$BASHOPTS" 'shopt -s' "$5" 'set +o' "$SHELLOPTS" 'set -o' "$4" || :
+    __tinkerbox_ready "$2"
+}
+
+# Takes pairs of a command and a list of options, and applies each to each.
+__tinkerbox_switch() {
+    builtin local IFS=' :' option
+    while (($#)); do
+        for option in $2; do builtin $1 "$option"; done
+        builtin shift 2
+    done
+}
+
+__tinkerbox_ready() {
+    builtin trap '{ __tinkerbox_exiting || :; } 2>/dev/null' EXIT
+    builtin trap '{ __tinkerbox_abandon || :; } 2>/dev/null' @ABANDON@
+    __tinkerbox_running= __tinkerbox_status=$1
+    __tinkerbox_report
+}

@@ -1,0 +1,167 @@
+//! One bash process, and the conversation with it that `prelude.bash` describes.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::Duration;
+
+use tinkerbox_sandbox::{Command, Descriptor, Exit, FileKind, Process, Sandbox, Selection, Signal};
+use tokio::time::timeout;
+
+use crate::channel::Channel;
+use crate::console::Console;
+use crate::output::decode;
+use crate::session::Session;
+use crate::tools::children::Children;
+use crate::tools::python;
+
+const PRELUDE: &str = include_str!("prelude.bash");
+const START_TIMEOUT: Duration = Duration::from_secs(20);
+/// Each signal gets this long to end a command before the next is tried.
+const ESCALATION: [(Signal, Duration); 4] = [
+    (Signal::Interrupt, Duration::from_millis(400)),
+    (Signal::Terminate, Duration::from_millis(400)),
+    (Signal::Kill, Duration::from_millis(400)),
+    (Signal::Kill, Duration::from_millis(1500)),
+];
+
+pub(super) struct Shell {
+    pub(super) process: Process,
+    script: Descriptor,
+    command: File,
+    reports: Channel,
+    children: Children,
+    saved_at_exit: bool,
+}
+
+pub(super) enum Beginning {
+    Fresh,
+    /// With the state that the last shell saved, and this as `$?`.
+    Restored(i32),
+}
+
+pub(super) enum Ending {
+    Finished {
+        code: i32,
+        cwd: String,
+    },
+    /// Unless the state was saved on the way out, what remains is the state from before the command.
+    ShellEnded {
+        exit: Exit,
+        saved: bool,
+    },
+}
+
+impl Shell {
+    /// Returns the shell and its working folder.
+    pub(super) async fn start(
+        session: &Session,
+        console: &Console,
+        beginning: Beginning,
+    ) -> io::Result<(Self, String)> {
+        let sandbox = &session.sandbox;
+        let folder = sandbox.runtime_folder().join("bash");
+        let prelude =
+            PRELUDE.replace("@FOLDER@", &quote(&folder)).replace("@ABANDON@", &Signal::Abandon.number().to_string());
+        session.install("bash/prelude", &prelude).await?;
+        // The script's name is what bash calls itself in messages and in $0.
+        let script = Descriptor::new(sandbox.open(&folder.join("bash"), FileKind::NewPipe).await?)?;
+        let reports = Channel::new(Descriptor::new(sandbox.open(&folder.join("reports"), FileKind::NewPipe).await?)?);
+        let command = sandbox.open(&folder.join("command"), FileKind::New).await?;
+
+        let workspace = quote(session.site.workspace());
+        let (environment, set_up) = match beginning {
+            Beginning::Fresh => {
+                let python = python::choose(session).await.ok();
+                (session.site.environment(sandbox, python.as_deref()), format!("__tinkerbox_start {workspace}"))
+            }
+            // The saved state has the whole environment, less what the user unset. It is read here, because in a
+            // function its variables would be local; extglob is for its functions, and the silence for the
+            // read-only variables of bash's own that it holds.
+            Beginning::Restored(code) => {
+                let read = "shopt -s extglob; source ./state &>/dev/null || builtin exit";
+                (BTreeMap::new(), format!("{read}; __tinkerbox_resume {workspace} {code} &>/dev/null"))
+            }
+        };
+        let arguments = ["--norc", "--noprofile", "bash"].map(String::from).into();
+        let program = Command { program: "bash".into(), arguments, environment, folder };
+        let process = sandbox.spawn(program, &console.guest_descriptors()).await?;
+        let children = Children::of(sandbox, process.pid()).await;
+        let mut shell = Self { process, script, command, reports, children, saved_at_exit: false };
+        shell.script.write_all(format!("source ./prelude; {set_up}\n").as_bytes()).await?;
+        match timeout(START_TIMEOUT, shell.ending()).await {
+            Ok(Ending::Finished { cwd, .. }) => Ok((shell, cwd)),
+            Ok(Ending::ShellEnded { exit, .. }) => Err(io::Error::other(format!("bash {exit} as it started"))),
+            Err(_) => {
+                sandbox.end_with_descendants(&shell.process).await;
+                Err(io::Error::other("bash did not start"))
+            }
+        }
+    }
+
+    /// Starts a command, on `terminal` if there is one, and returns the processes that will be the command's.
+    pub(super) async fn begin(&mut self, command: &str, terminal: Option<&Path>) -> io::Result<Selection> {
+        self.command.write_all_at(&[command.as_bytes(), b"\0"].concat(), 0)?;
+        let pid = self.process.pid();
+        let selection = Selection::started_from_now(pid, pid, self.children.list());
+        let (mode, redirections) =
+            terminal.map_or(("", String::new()), |path| (" tty", format!(" <>{} >&0 2>&0", quote(path))));
+        // `&&` keeps a failing status from ending the shell under `set -e`. Before a plain `eval` it would also
+        // switch `set -e` off inside; before `builtin eval` it does not. The second line runs if the first is dropped.
+        let lines = format!(
+            "__tinkerbox_begin{mode}&&:;builtin eval -- \"$__tinkerbox_command\"{redirections}&&{{ :;}} 2>&-;\
+             {{ __tinkerbox_end;}} 2>&-\n__tinkerbox_end\n"
+        );
+        self.script.write_all(lines.as_bytes()).await?;
+        Ok(selection)
+    }
+
+    /// Waits for the command or the shell to end. Nothing is lost if this is cancelled.
+    pub(super) async fn ending(&mut self) -> Ending {
+        loop {
+            let report = tokio::select! {
+                biased;
+                Ok(report) = self.reports.receive_until(0) => decode(&report),
+                exit = self.process.wait() => return Ending::ShellEnded { exit, saved: self.saved_at_exit },
+            };
+            let mut words = report.splitn(3, ' ');
+            match (words.next(), words.next().and_then(|code| code.parse().ok()), words.next()) {
+                (Some("done"), Some(code), Some(cwd)) => {
+                    return Ending::Finished { code, cwd: cwd[..cwd.floor_char_boundary(4096)].to_owned() };
+                }
+                (Some("saved"), ..) => self.saved_at_exit = true,
+                _ => {}
+            }
+        }
+    }
+
+    /// Ends the running command and all of its processes. The shell goes too only if it will not drop the command.
+    pub(super) async fn abandon(&mut self, sandbox: &Sandbox, command: &Selection) -> Ending {
+        for (signal, patience) in ESCALATION {
+            // The shell first, so that it starts nothing more when its child dies.
+            sandbox.signal(self.process.pid(), Signal::Abandon).await;
+            sandbox.signal_all(command, signal).await;
+            if let Ok(ending) = timeout(patience, self.ending()).await {
+                // bash reports a job that SIGKILL ended, in some later command's output, but not one that this did.
+                sandbox.signal_all(command, Signal::Terminate).await;
+                sandbox.end(command).await;
+                return ending;
+            }
+        }
+        sandbox.signal(self.process.pid(), Signal::Stop).await;
+        sandbox.end(command).await;
+        self.kill(sandbox).await
+    }
+
+    /// Ends the shell alone; its background jobs go on.
+    pub(super) async fn kill(&mut self, sandbox: &Sandbox) -> Ending {
+        sandbox.signal(self.process.pid(), Signal::Kill).await;
+        Ending::ShellEnded { exit: self.process.wait().await, saved: false }
+    }
+}
+
+fn quote(path: &Path) -> String {
+    format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
+}

@@ -1,0 +1,23 @@
+//! The tools.
+
+mod bash;
+mod children;
+mod interact;
+mod python;
+mod read_output;
+mod session;
+
+pub(crate) use bash::BanList;
+
+use crate::tool::AnyTool;
+
+/// Every tool, in the order in which clients list them.
+pub(crate) fn all() -> Vec<Box<dyn AnyTool>> {
+    vec![
+        Box::new(bash::Bash),
+        Box::new(python::Python),
+        Box::new(interact::Interact),
+        Box::new(read_output::ReadOutput),
+        Box::new(session::SessionTool),
+    ]
+}
