@@ -7,7 +7,6 @@
 # Loads the command, and returns the previous one's status so that `$?` carries over.
 __tinkerbox_begin() {
     IFS= builtin read -rd '' __tinkerbox_command <@FOLDER@/command || builtin exit
-    builtin export -n __tinkerbox_command
     if [[ ${__tinkerbox_flags-} ]]; then
         __tinkerbox_command="{ builtin set -$__tinkerbox_flags; __tinkerbox_return && :; } 2>/dev/null; $__tinkerbox_command"
     fi
@@ -16,7 +15,9 @@ __tinkerbox_begin() {
         # Closing the terminal afterwards hangs it up.
         builtin trap : HUP
     fi
-    builtin declare -g +x __tinkerbox_running=1
+    builtin unset __tinkerbox_forced
+    __tinkerbox_running=1
+    builtin export -n __tinkerbox_command __tinkerbox_running __tinkerbox_flags __tinkerbox_status __tinkerbox_term
     __tinkerbox_return
 }
 
@@ -28,7 +29,6 @@ __tinkerbox_return() {
 __tinkerbox_leave() {
     __tinkerbox_running= __tinkerbox_command= __tinkerbox_flags=${-//[^xv]/}
     builtin set +xv
-    builtin export -n __tinkerbox_running __tinkerbox_flags __tinkerbox_status
     if [[ ${__tinkerbox_term-} ]]; then
         TERM=$__tinkerbox_term
         builtin unset __tinkerbox_term
@@ -36,9 +36,9 @@ __tinkerbox_leave() {
 }
 
 __tinkerbox_end() {
-    builtin set -- $?
+    builtin set -- $? "$@"
     [[ ${__tinkerbox_running-lost} ]] || builtin return 0
-    __tinkerbox_status=$1
+    __tinkerbox_status=${__tinkerbox_forced-$1} __tinkerbox_parameters=("${@:2}")
     __tinkerbox_leave
     __tinkerbox_report
 }
@@ -81,7 +81,9 @@ __tinkerbox_abandon() {
 
 # Ctrl-C on a terminal drops the command, unless a program caught it and went on.
 __tinkerbox_interrupted() {
-    [[ $? != 130 && $(builtin type -t -- "${1%% *}") == file ]] || __tinkerbox_abandon
+    [[ $? != 130 && $(builtin type -t -- "${1%% *}") == file ]] && builtin return
+    __tinkerbox_forced=130
+    __tinkerbox_abandon
 }
 
 __tinkerbox_start() {

@@ -119,9 +119,8 @@ impl Run {
                 *lock(&self.state.cwd) = cwd;
                 // An unclosed `$(` corrupts the heap of bash 5.2, which would crash in some later command.
                 if code == SYNTAX_ERROR && !words::scan(&self.command, &mut |_| {}) {
-                    shell.kill(sandbox).await;
-                    shell =
-                        self.restart(code, "The shell cannot go on after an unclosed `$(`", KEPT_FROM_BEFORE).await?;
+                    shell.retire(sandbox).await?;
+                    shell = self.restart(code, "The shell cannot go on after an unclosed `$(`", KEPT).await?;
                 }
                 code
             }

@@ -18,6 +18,10 @@ use crate::tools::children::Children;
 use crate::tools::python;
 
 const PRELUDE: &str = include_str!("prelude.bash");
+/// At the top level, where the saved variables are global. Saved functions may need extglob to parse, bash's own
+/// read-only variables make noise, and the saved copy of the prelude is wrong, since bash misprints `1<>`.
+const RESTORE: &str = "shopt -s extglob; source ./state &>/dev/null || builtin exit; builtin source ./prelude; \
+                       builtin set -- \"${__tinkerbox_parameters[@]}\"; __tinkerbox_resume";
 const START_TIMEOUT: Duration = Duration::from_secs(20);
 /// Each signal gets this long to end a command before the next is tried.
 const ESCALATION: [(Signal, Duration); 4] = [
@@ -75,22 +79,18 @@ impl Shell {
         let (environment, set_up) = match beginning {
             Beginning::Fresh => {
                 let python = python::choose(session).await.ok();
-                (session.site.environment(sandbox, python.as_deref()), format!("__tinkerbox_start {workspace}"))
+                let start = format!("source ./prelude; __tinkerbox_start {workspace}");
+                (session.site.environment(sandbox, python.as_deref()), start)
             }
-            // The saved state has the whole environment, less what the user unset. It is read here, because in a
-            // function its variables would be local; extglob is for its functions, and the silence for the
-            // read-only variables of bash's own that it holds.
-            Beginning::Restored(code) => {
-                let read = "shopt -s extglob; source ./state &>/dev/null || builtin exit";
-                (BTreeMap::new(), format!("{read}; __tinkerbox_resume {workspace} {code} &>/dev/null"))
-            }
+            // The saved state has the whole environment, less what the user unset.
+            Beginning::Restored(code) => (BTreeMap::new(), format!("{RESTORE} {workspace} {code} &>/dev/null")),
         };
         let arguments = ["--norc", "--noprofile", "bash"].map(String::from).into();
         let program = Command { program: "bash".into(), arguments, environment, folder };
         let process = sandbox.spawn(program, &console.guest_descriptors()).await?;
         let children = Children::of(sandbox, process.pid()).await;
         let mut shell = Self { process, script, command, reports, children, saved_at_exit: false };
-        shell.script.write_all(format!("source ./prelude; {set_up}\n").as_bytes()).await?;
+        shell.script.write_all(format!("{set_up}\n").as_bytes()).await?;
         match timeout(START_TIMEOUT, shell.ending()).await {
             Ok(Ending::Finished { cwd, .. }) => Ok((shell, cwd)),
             Ok(Ending::ShellEnded { exit, .. }) => Err(io::Error::other(format!("bash {exit} as it started"))),
@@ -112,7 +112,7 @@ impl Shell {
         // switch `set -e` off inside; before `builtin eval` it does not. The second line runs if the first is dropped.
         let lines = format!(
             "__tinkerbox_begin{mode}&&:;builtin eval -- \"$__tinkerbox_command\"{redirections}&&{{ :;}} 2>&-;\
-             {{ __tinkerbox_end;}} 2>&-\n__tinkerbox_end\n"
+             {{ __tinkerbox_end \"$@\";}} 2>&-\n__tinkerbox_end \"$@\"\n"
         );
         self.script.write_all(lines.as_bytes()).await?;
         Ok(selection)
@@ -152,13 +152,17 @@ impl Shell {
         }
         sandbox.signal(self.process.pid(), Signal::Stop).await;
         sandbox.end(command).await;
-        self.kill(sandbox).await
-    }
-
-    /// Ends the shell alone; its background jobs go on.
-    pub(super) async fn kill(&mut self, sandbox: &Sandbox) -> Ending {
         sandbox.signal(self.process.pid(), Signal::Kill).await;
         Ending::ShellEnded { exit: self.process.wait().await, saved: false }
+    }
+
+    /// Ends an idle shell once it has saved its state. Its background jobs go on.
+    pub(super) async fn retire(self, sandbox: &Sandbox) -> io::Result<()> {
+        self.script.write_all(b"builtin kill -9 $$\n").await?;
+        if timeout(START_TIMEOUT, self.process.wait()).await.is_err() {
+            sandbox.signal(self.process.pid(), Signal::Kill).await;
+        }
+        Ok(())
     }
 }
 

@@ -1,0 +1,41 @@
+VENV := target/venv
+RUNTIME_PACKAGES := bubblewrap ca-certificates gcc libc6-dev python3 python3-venv
+TEST_PACKAGES := git procps $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
+
+.PHONY: demo test lint bench docs setup test-tools
+
+demo: setup
+	target/release/tinkerbox demo
+
+setup:
+	scripts/install-packages.sh $(RUNTIME_PACKAGES)
+	cargo build --locked --release
+	target/release/tinkerbox setup
+
+test: setup lint
+	cargo test --locked --workspace
+	TINKERBOX=target/release/tinkerbox $(VENV)/bin/pytest
+
+lint: test-tools
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+bench: setup test-tools
+	$(VENV)/bin/pip install --quiet -r benches/requirements.txt
+	$(VENV)/bin/python benches/shell_and_python.py
+
+docs:
+	cargo run --quiet -- tools --config /dev/null >docs/tools.md
+
+test-tools:
+	scripts/install-packages.sh $(RUNTIME_PACKAGES) $(TEST_PACKAGES)
+	scripts/install-pythons.sh target/pythons
+	$(MAKE) --no-print-directory $(VENV)/installed
+
+$(VENV)/installed: tests/requirements.txt
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet -r $<
+	touch $@
