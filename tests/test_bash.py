@@ -60,9 +60,9 @@ def test_a_syntax_error_loses_nothing(server, broken):
 STATE = """
 mkdir -p d; cd d; v=$'1\\n2'; export E=3; declare -A m=([k]=4); declare -ri r=5; unset PAGER; umask 077
 shopt -s extglob; set -o pipefail; trap 'echo usr' USR1
-f() { case $1 in +(a)) echo f;; esac; }; export -f f
+f() { case $1 in +(a)) echo f;; esac; }; h() { echo h; }; export -f h
 """
-SURVEY = 'declare -p v E m r; f aa; bash -c "f a"; echo "${PAGER-no} $2"; umask; trap -p USR1; shopt -p; set +o; pwd'
+SURVEY = 'declare -p v E m r; f aa; bash -c h; echo "${PAGER-no} $2"; umask; trap -p USR1; shopt -p; set +o; pwd'
 
 
 @pytest.mark.parametrize(

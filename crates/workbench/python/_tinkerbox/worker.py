@@ -39,7 +39,7 @@ class Worker:
         self._names["__builtins__"] = builtins
         os.chdir(workspace)
         sys.path[0] = workspace
-        # The other ways to start would import `__main__` again, and it has no file. This leaves the user free to choose.
+        # The other ways to start need `__main__` to have a file. Unlike `set_start_method`, this can be overruled.
         contexts = vars(multiprocessing.context)
         contexts["_default_context"]._default_context = contexts["_concrete_contexts"]["fork"]
         os.register_at_fork(after_in_child=self._become_forked_copy)
