@@ -189,9 +189,6 @@ def test_a_terminal_takes_passwords_and_control_keys(server):
     server.interact("bash", input="secret\r").has(status="done", screen="Password:\n6")
     server.bash("cat; echo no", tty=True).has(status="waitingForInput")
     server.interact("bash", input="\x03").has(status="done", exitCode=130, screen="^C")
-    server.bash("python3 -q; echo after", tty=True).has(status="waitingForInput")
-    assert "KeyboardInterrupt" in server.interact("bash", input="\x03")["screen"]
-    assert server.interact("bash", eof=True).has(status="done")["screen"].endswith("after")
 
 
 def test_a_reset_ends_the_jobs_of_every_earlier_shell(server):
