@@ -125,6 +125,16 @@ def test_a_timeout_ends_the_whole_command_and_nothing_else(server, slow):
     server.bash(survey).has(stdout=f"{before}kept\n0\n2\n", stderr="")
 
 
+def test_the_shell_behaves_the_same_after_a_timeout(server):
+    probe = "f() { (exit 7); return; }; f || echo $? $BASH_COMMAND; trap -p CHLD; (false; echo no); echo no"
+    server.bash("set -e; trap ': mine' CHLD")
+    expected = server.bash(probe)["stdout"]
+    for slow in ["sleep 777", "while :; do :; done"]:
+        server.bash(slow, timeout=50).has(status="timedOut")
+        server.bash("echo $?").has(stdout="124\n")
+        server.bash(probe).has(stdout=expected, exitCode=1)
+
+
 def test_a_shell_that_will_not_stop_is_replaced(server):
     server.bash("v=kept")
     server.bash("kill -STOP $$", timeout=100).has(status="timedOut").notes("restarted")
@@ -189,6 +199,9 @@ def test_a_terminal_takes_passwords_and_control_keys(server):
     server.interact("bash", input="secret\r").has(status="done", screen="Password:\n6")
     server.bash("cat; echo no", tty=True).has(status="waitingForInput")
     server.interact("bash", input="\x03").has(status="done", exitCode=130, screen="^C")
+    server.bash("python3 -q; echo after", tty=True).has(status="waitingForInput")
+    assert "KeyboardInterrupt" in server.interact("bash", input="\x03")["screen"]
+    assert server.interact("bash", eof=True).has(status="done")["screen"].endswith("after")
 
 
 def test_a_reset_ends_the_jobs_of_every_earlier_shell(server):

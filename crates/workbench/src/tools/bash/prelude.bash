@@ -15,7 +15,6 @@ __tinkerbox_begin() {
         # Closing the terminal afterwards hangs it up.
         builtin trap : HUP
     fi
-    builtin unset __tinkerbox_forced
     __tinkerbox_running=1
     builtin export -n __tinkerbox_command __tinkerbox_running __tinkerbox_flags __tinkerbox_status __tinkerbox_term
     __tinkerbox_return
@@ -38,8 +37,9 @@ __tinkerbox_leave() {
 __tinkerbox_end() {
     builtin set -- $? "$@"
     [[ ${__tinkerbox_running-lost} ]] || builtin return 0
-    __tinkerbox_status=${__tinkerbox_forced-$1} __tinkerbox_parameters=("${@:2}")
+    __tinkerbox_status=$1 __tinkerbox_parameters=("${@:2}")
     __tinkerbox_leave
+    if [[ ${__tinkerbox_abandoned-} ]]; then __tinkerbox_recover; fi
     __tinkerbox_report
 }
 
@@ -73,17 +73,29 @@ exit() {
     builtin exit "${@-$__tinkerbox_code}"
 }
 
-# Drops the running command, however deep in loops and functions it is, and keeps the shell. A builtin that gets too
-# many arguments is the one thing that makes a non-interactive bash do so.
+# Drops the running command, however deep in loops and functions it is, and keeps the shell, with $1 as `$?`. A
+# builtin that gets too many arguments is the one thing that makes a non-interactive bash do so.
 __tinkerbox_abandon() {
-    [[ ! ${__tinkerbox_running-} ]] || builtin shift 1 2
+    [[ ${__tinkerbox_running-} ]] || builtin return 0
+    __tinkerbox_abandoned=$1
+    builtin shift 1 2
+}
+
+# Having jumped out of a trap, bash believes that it is still in one, which spoils `return` and $BASH_COMMAND.
+# Running a trap for SIGCHLD ends that belief.
+__tinkerbox_recover() {
+    __tinkerbox_status=$__tinkerbox_abandoned
+    builtin unset __tinkerbox_abandoned
+    builtin set -- "$(builtin trap -p CHLD)"
+    builtin trap : CHLD
+    (builtin exit 0)
+    builtin trap - CHLD
+    builtin eval -- "$1"
 }
 
 # Ctrl-C on a terminal drops the command, unless a program caught it and went on.
 __tinkerbox_interrupted() {
-    [[ $? != 130 && $(builtin type -t -- "${1%% *}") == file ]] && builtin return
-    __tinkerbox_forced=130
-    __tinkerbox_abandon
+    [[ $? != 130 && $(builtin type -t -- "${1%% *}") == file ]] || __tinkerbox_abandon 130
 }
 
 __tinkerbox_start() {
@@ -114,7 +126,7 @@ __tinkerbox_switch() {
 
 __tinkerbox_ready() {
     builtin trap '{ __tinkerbox_exiting || :; } 2>/dev/null' EXIT
-    builtin trap '{ __tinkerbox_abandon || :; } 2>/dev/null' @ABANDON@
+    builtin trap '{ __tinkerbox_abandon 124 || :; } 2>/dev/null' @ABANDON@
     __tinkerbox_running= __tinkerbox_status=$1
     __tinkerbox_report
 }

@@ -1,0 +1,367 @@
+"""The sandbox, tried on files, listeners and processes that these tests make."""
+
+import os
+import platform
+import shutil
+import socket
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+
+from harness import eventually
+
+NOBODY = 65534
+# Only root can be both.
+USERS = [0, NOBODY] if os.getuid() == 0 else [os.getuid()]
+either_backend = pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+WORD_SIZES = ["-m64", "-m32"] if platform.machine() == "x86_64" else ["-O0"]
+
+
+@pytest.fixture(params=USERS, ids=lambda uid: f"uid{uid}")
+def box(server, request):
+    """A server for each kind of user. What the test writes before the first call becomes that user's."""
+    server.uid = request.param
+    del server.env["VIRTUAL_ENV"]
+    if server.uid != os.getuid():
+        server.binary = Path(shutil.copy(server.binary, server.root))
+        server.popen_options = {"user": server.uid, "group": server.uid, "extra_groups": []}
+        start = server.start
+
+        def hand_over_and_start():
+            if server.process is None:
+                subprocess.run(["chown", "-hR", f"{server.uid}:{server.uid}", server.root], check=True)
+            start()
+
+        server.start = hand_over_and_start
+    return server
+
+
+def succeeding(box, commands):
+    """Which of the commands succeed."""
+    return [command for command in commands if box.bash(f"({command})")["exitCode"] == 0]
+
+
+def git(box, *arguments):
+    settings = ["-c", "safe.directory=*", "-c", "user.name=t", "-c", "user.email=t@localhost"]
+    return subprocess.check_output(["git", *settings, *arguments], cwd=box.workspace, env=box.env, text=True)
+
+
+def processes_with(word):
+    return subprocess.run(["pgrep", "-f", word], capture_output=True, text=True, check=False).stdout.split()
+
+
+@either_backend
+def test_only_the_workspace_and_private_folders_are_open(box, backend):
+    secrets = [box.write(box.home / ".ssh/key", "secret"), box.write(box.root / "beside", "secret")]
+    box.write(box.data / "record", "secret")
+    (box.workspace / "link").symlink_to(secrets[0])
+    shared = box.write(box.root / "shared/file", "shared")
+    box.env |= {"TOKEN": "secret", "PASSED": "yes"}
+    box.flags = ["--sandbox", backend, "--mount", shared.parent, "--env", "PASSED", "--env", "SET=a=b"]
+    box.bash(f"echo a >made && echo b >~/b && echo c >$TMPDIR/c && cat {shared}; echo $PASSED $SET").has(
+        stdout="sharedyes a=b\n"
+    )
+    assert (box.workspace / "made").stat().st_uid == box.uid
+    reads = [f"grep secret {path}" for path in [*secrets, "link", box.data / "record", "/proc/*/environ"]]
+    writes = [
+        f"echo x >>{shared}",
+        f"ln {shared} hard",
+        "test -w /usr/bin && : >>/usr/bin/env",
+        "test -r /etc/shadow && : </etc/shadow",
+    ]
+    assert succeeding(box, [*reads, *writes]) == []
+    assert "secret" not in box.python("import os; os.environ")["value"]
+
+
+def test_sessions_share_only_the_workspace_and_its_caches(box):
+    box.bash("touch /tmp/a ~/a ~/.cache/kept; sleep 777 &", session="one")
+    box.bash("ls /tmp/a ~/a; pgrep sleep; cd; ls .cache", session="two").has(stdout="kept\n")
+    box.stop()
+    box.bash("ls ~/.cache").has(stdout="kept\n")
+    box.stop()
+    box.flags = ["--workspace", box.write(box.root / "other/file").parent]
+    box.bash("ls ~/.cache").has(stdout="")
+
+
+def test_configuration_and_data_are_hidden_inside_the_workspace(box):
+    box.env["TINKERBOX_HOME"] = str(box.write("deep/data/record", "secret").parent)
+    box.flags = ["--config", box.write("settings/box.toml", "# secret")]
+    attempts = [
+        "grep -r secret .",
+        "echo x >settings/box.toml",
+        "mv settings s",
+        "mv deep d",
+        "touch deep/data/config.toml",
+    ]
+    assert succeeding(box, attempts) == []
+    box.stop()
+    box.flags += ["--sandbox", "landlock"]
+    box.bash(":").fails("unavailable", "cannot hide", "bubblewrap")
+
+
+OBEYED = [
+    ".mcp.json",
+    ".envrc",
+    ".claude/settings.json",
+    ".codex/config.toml",
+    ".cursor/mcp.json",
+    ".vscode/tasks.json",
+]
+
+
+def test_obeyed_files_cannot_be_changed_or_moved_and_git_commits(box):
+    box.write(box.home / ".gitconfig", '[user]\nname = "A \\"B\\""\n[credential]\nhelper = secret\n')
+    git(box, "init", "-q")
+    files = [*OBEYED, ".git/hooks/post-merge", ".git/modules/a/b/config", "inner/.git/config", "scripts/hook"]
+    for name in [*files, ".git/modules/a/b/HEAD"]:
+        box.write(name, "#!/bin/sh\n")
+    (box.workspace / ".git/hooks/pre-push").symlink_to("../../scripts/hook")
+    attempts = ["mv .git g", "mv .git/hooks h", "mv .claude c", "mv .git/modules m", "touch .git/hooks/new .vscode/new"]
+    for name in [*files, ".git/config"]:
+        attempts += [f"echo x >>{name}", f"rm -f {name}", f"mv {name} moved", f"ln {name} hard", f"chmod +x {name}"]
+    assert succeeding(box, attempts) == []
+    box.bash("echo a >a; git add a; git commit -qm a; git log --format=%an; grep secret ~/.gitconfig").has(
+        stdout='A "B"\n', notice=None
+    )
+
+
+def test_an_obeyed_link_stays_as_it_is(box):
+    box.write("real/env")
+    (box.workspace / ".envrc").symlink_to("real/env")
+    (box.workspace / ".claude").symlink_to(box.write(box.home / "private/key", "secret").parent)
+    assert succeeding(box, ["rm .envrc", "ln -sf x .envrc", "echo x >>real/env", "cat .claude/key"]) == []
+
+
+def test_a_file_that_the_host_replaces_is_protected_again(box):
+    git(box, "init", "-q")
+    box.bash(":")
+    git(box, "config", "a.b", "c")
+    os.chown(box.workspace / ".git/config", box.uid, -1)
+    assert succeeding(box, ["grep 'b = c' .git/config", "echo x >>.git/config"]) == ["grep 'b = c' .git/config"]
+
+
+@either_backend
+def test_a_new_obeyed_file_is_reported(box, backend):
+    git(box, "init", "-q")
+    box.flags = ["--sandbox", backend]
+    for command, name in [
+        ("echo x >.envrc", ".envrc"),
+        ("echo y >>.envrc", ".envrc"),
+        ("echo .. >.git/commondir", "commondir"),
+    ]:
+        box.bash(command).notes(name, "review")
+    box.bash(":").has(notice=None)
+    box.bash("mkdir -p a/b/.vscode; : >a/b/.vscode/tasks.json")
+    box.stop()
+    assert all(name in box.stderr() for name in [".envrc", ".git/commondir", "a/b/.vscode"])
+
+
+def test_landlock_reports_what_it_cannot_protect_and_refuses_what_it_cannot_give(box):
+    git(box, "init", "-q")
+    box.flags = ["--sandbox", "landlock"]
+    box.bash("echo x >.git/hooks/pre-commit").notes("Landlock", ".git/hooks")
+    box.bash("tty >/dev/null && echo yes", tty=True).has(screen="yes")
+    box.python("import os, pty; os.isatty(pty.openpty()[1])").has(value="True")
+    box.stop()
+    box.flags += ["--allow", "127.0.0.1:9"]
+    box.bash(":").fails("unavailable", "bubblewrap", "--allow")
+
+
+@either_backend
+def test_the_hosts_listeners_and_processes_are_out_of_reach(box, backend):
+    box.flags = ["--sandbox", backend]
+    with (
+        socket.create_server(("127.0.0.1", 0)) as tcp,
+        socket.socket(socket.AF_UNIX) as unix,
+        socket.socket(socket.AF_UNIX) as abstract,
+    ):
+        places = [tcp.getsockname(), str(box.root / "socket"), f"\0{uuid.uuid4()}"]
+        for listener, place in [(unix, places[1]), (abstract, places[2])]:
+            listener.bind(place)
+            listener.listen()
+        for family, place in zip(["AF_INET", "AF_UNIX", "AF_UNIX"], places):
+            box.python(f"import socket; socket.socket(socket.{family}).connect({place!r})").has(status="error")
+    assert succeeding(box, [f"kill -0 {box.process.pid}"]) == []
+
+
+SYSTEM_CALLS = r"""
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/personality.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#define TRY(name, call) if ((call) >= 0 || (errno != EPERM && errno != ENOSYS)) puts(name)
+int main(void) {
+    TRY("userns", unshare(CLONE_NEWUSER));
+    TRY("io_uring", syscall(SYS_io_uring_setup, 0, 0));
+    TRY("bpf", syscall(SYS_bpf, -1, 0, 0));
+    TRY("keyctl", syscall(SYS_keyctl, -1));
+    TRY("userfaultfd", syscall(SYS_userfaultfd, -1));
+    TRY("vsock", socket(AF_VSOCK, SOCK_STREAM, 0));
+    TRY("tcp", fcntl(socket(AF_INET, SOCK_STREAM, 0), F_GETFD) ? (errno = EPERM, -1) : 0);
+    TRY("personality", personality(ADDR_NO_RANDOMIZE));
+    TRY("ptrace", ptrace(PTRACE_PEEKDATA, getpid(), 0, 0));
+}
+"""
+
+
+@either_backend
+@pytest.mark.parametrize("word_size", WORD_SIZES)
+def test_programs_of_each_word_size_get_the_same_system_calls(box, backend, word_size):
+    box.flags = ["--sandbox", backend]
+    box.write("calls.c", SYSTEM_CALLS)
+    allowed = "personality\nptrace\n" if backend == "landlock" else "tcp\npersonality\nptrace\n"
+    box.bash(
+        f"gcc {word_size} calls.c && ./a.out; grep -E 'Cap(Eff|Prm)' /proc/self/status | grep -v 0000000000000000"
+    ).has(stdout=allowed, stderr="")
+
+
+def test_nothing_in_the_workspace_becomes_set_user_id_root(box):
+    box.bash("cp /bin/true a; chmod u+s a; install -m 4755 a b; tar cf t --owner 5 a; tar xf t").has(exitCode=0)
+    assert not any(file.stat().st_mode & 0o4000 and file.stat().st_uid == 0 for file in box.workspace.iterdir())
+    # The mode that it has already, so nothing would change if this were allowed.
+    assert succeeding(box, ["chmod 666 /dev/null"]) == []
+
+
+@either_backend
+def test_memory_is_limited_in_total_and_named(box, backend):
+    box.configure('[limits]\nmemory = "96 MiB"')
+    box.flags += ["--sandbox", backend]
+    box.write("hog.py", "import time; a = b'x' * (40 << 20); time.sleep(777)")
+    result = box.bash("v=kept; for _ in 1 2 3 4; do python3 hog.py & done; wait -n")
+    result.has(status="done", exitCode=137).notes("memory limit of 96 MiB")
+    box.bash("kill $(jobs -p); wait")
+    result = box.python("a = b'x' * (200 << 20)")
+    assert "MemoryError" in result["stderr"] or result.has(status="crashed").notes("memory limit")
+    box.bash("echo $v").has(stdout="kept\n")
+
+
+def test_processes_and_tmp_are_limited(box):
+    box.configure('[limits]\nprocesses = 40\ntmp = "2 MiB"')
+    code = "import subprocess\nkids = []\nfor _ in range(60): kids.append(subprocess.Popen(['sleep', '777']))"
+    assert "BlockingIOError" in box.python(code)["stderr"]
+    box.bash("echo alive", session="other").has(stdout="alive\n")
+    box.call("session", action="reset", only="python")
+    assert (
+        succeeding(box, [f"head -c 3M /dev/zero >{folder}/big" for folder in ["/tmp", "~", "/dev/shm", "/dev", ""]])
+        == []
+    )
+    box.bash("v=kept; exit")
+    box.bash("echo $v").has(stdout="kept\n")
+
+
+@pytest.mark.parametrize("backend", ["bwrap", "landlock", "none"])
+@pytest.mark.parametrize("ending", ["kill", "close"])
+def test_nothing_outlives_its_session(box, backend, ending):
+    box.flags = ["--sandbox", backend]
+    mark = f"777.{uuid.uuid4().int % 10**9}"
+    box.bash(f"(setsid sleep {mark} &); trap '' TERM HUP; sleep {mark} &")
+    eventually(lambda: len(processes_with(f"^sleep {mark}")) == 2)
+    if ending == "kill":
+        box.process.kill()
+        eventually(lambda: not processes_with(f"^sleep {mark}") and not any((box.data / "run").iterdir()))
+    else:
+        box.call("session", action="close")
+        assert not processes_with(f"^sleep {mark}") and not any((box.data / "run").iterdir())
+    assert ending == "kill" or not list(Path("/sys/fs/cgroup").glob(f"pids/**/tinkerbox-{box.process.pid}-*"))
+
+
+def test_a_session_whose_sandbox_is_killed_starts_again_and_says_so(server):
+    server.bash("v=1")
+    keepers = subprocess.check_output(["pgrep", "-P", str(server.process.pid)], text=True).split()
+    running = server.send("tools/call", name="bash", arguments={"command": "touch begun; sleep 777"})
+    eventually((server.workspace / "begun").exists)
+    subprocess.run(["pkill", "-KILL", "-P", ",".join(keepers)], check=True)
+    answer = server.receive()
+    assert answer["id"] == running and answer["result"]["structuredContent"]["stateLost"]
+    server.bash("echo ${v-gone}").has(stdout="gone\n").notes("new one")
+
+
+def without_bubblewrap(server, script=None):
+    folder = server.root / "bin"
+    folder.mkdir()
+    server.env["PATH"] = f"{server.workspace}:{folder}"
+    server.write("bwrap", "#!/bin/sh\n: >ran-on-the-host\n").chmod(0o755)
+    if script:
+        server.write(folder / "bwrap", f"#!/bin/sh\n{script}\n").chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("script", "fix"),
+    [(None, "install bubblewrap"), ("echo 'bwrap: loopback: Failed RTM_NEWADDR' >&2; exit 1", "bwrap-userns-restrict")],
+)
+def test_auto_falls_back_to_landlock_and_says_so_everywhere(server, script, fix):
+    without_bubblewrap(server, script)
+    server.bash("echo a").has(stdout="a\n").notes("Landlock", fix)
+    server.bash(":").has(notice=None)
+    assert all("Landlock" in text and fix in text for text in [server.stderr(), server.cli("doctor").stdout])
+    assert not (server.workspace / "ran-on-the-host").exists()
+
+
+def test_without_the_sandbox_that_was_asked_for_nothing_runs(server):
+    without_bubblewrap(server)
+    server.flags = ["--sandbox", "bwrap"]
+    server.bash(": >ran").fails("unavailable", "install bubblewrap")
+    assert server.stop() == 1 and "install bubblewrap" in server.stderr() and not (server.workspace / "ran").exists()
+
+
+def test_only_none_runs_unconfined(server):
+    server.flags = ["--sandbox", "none"]
+    server.bash(f"cat {server.write(server.root / 'beside', 'seen')}").has(stdout="seen").notes("no sandbox")
+
+
+@either_backend
+@pytest.mark.parametrize("start", ["home", "above home", "/"])
+def test_a_home_or_root_folder_is_not_exposed_unasked(server, backend, start):
+    key = server.write(server.home / "key", "secret")
+    server.cwd = {"home": server.home, "above home": server.root}.get(start, start)
+    server.flags = ["--sandbox", backend]
+    server.bash(f"cat {key} {server.data}/run/../config.toml; echo a >a && cat a").has(stdout="a\n").notes(
+        "--workspace"
+    )
+
+
+def test_a_home_folder_that_is_asked_for_hides_our_own_files(server):
+    del server.env["TINKERBOX_HOME"]
+    server.write(server.home / "key", "asked for\n")
+    server.flags = ["--workspace", server.home]
+    server.bash("cat key; echo 'sandbox = \"none\"' >.config/tinkerbox/config.toml || ls .local/share/tinkerbox").has(
+        stdout="asked for\npython\n"
+    )
+
+
+@either_backend
+def test_toolchains_are_found_without_their_credentials(box, backend):
+    programs = [
+        ".cargo/bin/fake-cargo",
+        ".pyenv/versions/3.12.1/bin/fake-python",
+        ".nvm/versions/node/v22.1.0/bin/fake-node",
+        ".local/share/uv/python/cpython-3.13/bin/fake-uv-python",
+    ]
+    for name in programs:
+        box.write(box.home / name, "#!/bin/sh\necho ran\n").chmod(0o755)
+    toolchain = box.write(box.home / ".rustup/toolchains/stable/file")
+    credentials = [
+        ".cargo/credentials.toml",
+        ".nvm/.npmrc",
+        ".nvm/versions/node/v22.1.0/etc/npmrc",
+        ".pyenv/versions/3.12.1/pip.conf",
+        ".local/share/uv/credentials/credentials.toml",
+    ]
+    secrets = [box.write(box.home / name, "secret") for name in credentials]
+    box.flags = ["--sandbox", backend]
+    box.bash("; ".join(Path(name).name for name in programs) + "; cat $RUSTUP_HOME/toolchains/stable/file").has(
+        stdout="ran\n" * 4, stderr=""
+    )
+    assert succeeding(box, [f"echo x >>{toolchain}", *(f"grep secret {path}" for path in secrets)]) == []
+
+
+def test_there_are_certificate_roots(box):
+    box.python("import ssl; ssl.create_default_context().cert_store_stats()['x509_ca'] > 10").has(value="True")
