@@ -45,6 +45,11 @@ def test_streams_are_exact_and_apart(server):
     assert all(part in result.text for part in ["\\xff", "[stderr]\ne", "exit code 0", "/tmp"])
 
 
+def test_messages_count_the_lines_of_the_command(server):
+    for _ in range(2):
+        server.bash(":\nnope").has(stderr="bash: line 2: nope: command not found\n")
+
+
 def test_tracing_shows_only_the_command(server):
     server.bash("set -x; false")
     server.bash("echo $?").has(stdout="1\n", stderr="++ echo 1\n")
@@ -82,6 +87,12 @@ def test_state_outlives_the_command_that_ends_the_shell(server, ending, code):
 def test_earlier_state_outlives_a_shell_that_is_killed(server, ending):
     server.bash("v=kept")
     server.bash(ending).has(status="done", stateLost=None).notes("restarted")
+    server.bash("echo $v").has(stdout="kept\n")
+
+
+@pytest.mark.parametrize("mode", ["set -o posix", "set -ax", "set -E; trap 'echo err' ERR", "readonly PWD"])
+def test_state_is_restored_in_odd_modes(server, mode):
+    server.bash(f"v=kept; {mode}; exit 3").has(status="done", exitCode=3)
     server.bash("echo $v").has(stdout="kept\n")
 
 

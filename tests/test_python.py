@@ -13,7 +13,7 @@ def test_there_are_interpreters_to_test():
 
 @pytest.mark.parametrize("python", PYTHONS, ids=lambda path: path.name)
 def test_every_supported_version(server, python):
-    server.flags = ["--python", python.resolve()]
+    server.flags = ["--python", python]
     version = server.python("import sys\nf'{sys.version_info[0]}.{sys.version_info[1]}'")["value"]
     assert python.name == "python" + version.strip("'")
     server.python("def f(x):\n    return 42 // x").has(status="done", stderr="")
@@ -143,7 +143,7 @@ def test_code_that_will_not_stop_costs_the_state(server):
         ("ctypes.string_at(0)", "SIGSEGV"),
         ("os._exit(9)", "code 9"),
         ("os.kill(os.getppid(), 9); os._exit(0)", "SIGKILL"),
-        ("os.closerange(3, 999)", "code 1"),
+        ("os.closerange(3, 999)", "new interpreter"),
         ("os.execvp('sleep', ['sleep', '777'])", "SIGKILL"),
     ],
 )
@@ -217,7 +217,15 @@ def test_a_workspace_environment_cannot_ask_for_mounts(server):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", private], check=True)
     (server.workspace / ".venv").symlink_to(private)
     server.write("venv/pyvenv.cfg", f"home = {private}/bin")
+    (server.workspace / "venv/bin").mkdir()
+    (server.workspace / "venv/bin/python").symlink_to(private / "bin/python")
     server.python(f"import os; os.path.exists('{private}')").has(value="False").notes("venv", "--mount")
+
+
+def test_an_environment_beside_the_workspace_can_be_named(server):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", server.root / "beside"], check=True)
+    server.flags = ["--python", "../beside"]
+    server.python("import sys; sys.prefix").has(value=repr(str(server.root / "beside")))
 
 
 def test_a_program_that_is_no_python_is_named(server):

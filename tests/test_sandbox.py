@@ -1,9 +1,12 @@
 """The sandbox, tried on files, listeners and processes that these tests make."""
 
+import ctypes
+import errno
 import os
 import platform
 import shutil
 import socket
+import struct
 import subprocess
 import uuid
 from pathlib import Path
@@ -112,7 +115,7 @@ OBEYED = [
 
 
 def test_obeyed_files_cannot_be_changed_or_moved_and_git_commits(box):
-    box.write(box.home / ".gitconfig", '[user]\nname = "A \\"B\\""\n[credential]\nhelper = secret\n')
+    box.write(box.home / ".gitconfig", '[user]\nname = "A \\"B\\" C"\n[credential]\nhelper = secret\n')
     git(box, "init", "-q")
     files = [*OBEYED, ".git/hooks/post-merge", ".git/modules/a/b/config", "inner/.git/config", "scripts/hook"]
     for name in [*files, ".git/modules/a/b/HEAD"]:
@@ -123,7 +126,7 @@ def test_obeyed_files_cannot_be_changed_or_moved_and_git_commits(box):
         attempts += [f"echo x >>{name}", f"rm -f {name}", f"mv {name} moved", f"ln {name} hard", f"chmod +x {name}"]
     assert succeeding(box, attempts) == []
     box.bash("echo a >a; git add a; git commit -qm a; git log --format=%an; grep secret ~/.gitconfig").has(
-        stdout='A "B"\n', notice=None
+        stdout='A "B" C\n', notice=None
     )
 
 
@@ -167,6 +170,9 @@ def test_landlock_reports_what_it_cannot_protect_and_refuses_what_it_cannot_give
     box.stop()
     box.flags += ["--allow", "127.0.0.1:9"]
     box.bash(":").fails("unavailable", "bubblewrap", "--allow")
+    box.stop()
+    box.flags[-2:] = ["--mount", ".git"]
+    box.bash(":").fails("unavailable", "bubblewrap", "read-only")
 
 
 @either_backend
@@ -310,6 +316,23 @@ def test_without_the_sandbox_that_was_asked_for_nothing_runs(server):
     server.flags = ["--sandbox", "bwrap"]
     server.bash(": >ran").fails("unavailable", "install bubblewrap")
     assert server.stop() == 1 and "install bubblewrap" in server.stderr() and not (server.workspace / "ran").exists()
+
+
+def hide_landlock():
+    """Makes Landlock's first system call fail for this process, as on a kernel without it."""
+    program = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (0x06, 0, 0, 0x50000 | errno.ENOSYS), (0x06, 0, 0, 0x7FFF0000)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *instruction) for instruction in program))
+    set_no_new_privs, set_seccomp, prctl = 38, 22, ctypes.CDLL(None).prctl
+    assert prctl(set_no_new_privs, 1, 0, 0, 0) == 0
+    assert prctl(set_seccomp, 2, struct.pack("HP", len(program), ctypes.addressof(code))) == 0
+
+
+def test_where_neither_backend_works_nothing_runs(server):
+    without_bubblewrap(server)
+    server.popen_options = {"preexec_fn": hide_landlock}
+    run = server.cli("call", "bash", '{"command": ": >ran"}')
+    assert run.returncode == 1 and not (server.workspace / "ran").exists()
+    assert all(words in run.stderr for words in ["install bubblewrap", "no Landlock", "--sandbox none"])
 
 
 def test_only_none_runs_unconfined(server):

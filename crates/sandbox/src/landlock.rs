@@ -22,13 +22,12 @@ const ACCOUNTS: &[&str] = &["/etc/passwd", "/etc/group", "/etc/nsswitch.conf"];
 /// Fails if the spec asks for something that Landlock cannot give.
 pub(crate) fn check(spec: &Spec) -> io::Result<()> {
     let in_workspace = |path: &&PathBuf| path.exists() && path.starts_with(&spec.workspace);
-    if let Some(path) = spec.hidden.iter().find(in_workspace) {
-        return Err(io::Error::other(format!(
-            "Landlock cannot hide {}, which lies in the workspace. Move it out, or install bubblewrap",
-            path.display()
-        )));
-    }
-    Ok(())
+    let hidden = spec.hidden.iter().find(in_workspace).map(|path| format!("hide {}", path.display()));
+    let read_only = spec.read_only.iter().find(in_workspace).map(|path| format!("make {} read-only", path.display()));
+    hidden.or(read_only).map_or(Ok(()), |wish| {
+        let fix = "Move it out, or install bubblewrap";
+        Err(io::Error::other(format!("Landlock cannot {wish}, since it lies in the workspace. {fix}")))
+    })
 }
 
 /// Confines this process and all that it starts. `terminal` is the one pseudo-terminal that it may open by name.

@@ -119,6 +119,7 @@ impl Workbench {
     /// Ends every session, and waits until nothing of them is left.
     pub async fn close(&self) {
         self.sessions.close_all().await;
+        self.site().storage.prune_caches();
     }
 }
 
@@ -135,5 +136,65 @@ fn session_name(argument: Option<Value>) -> Result<String, ToolError> {
                 format!("expected a string of 1 to {MAX_SESSION_NAME_BYTES} bytes, without control characters");
             Err(ToolError::argument("session", problem))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use async_trait::async_trait;
+    use serde_json::json;
+    use tinkerbox_sandbox::Choice;
+
+    use super::*;
+    use crate::{Config, Storage};
+
+    /// Takes every place on the path, and notes what reaches it.
+    #[derive(Default)]
+    struct Witness(Mutex<Vec<String>>);
+
+    #[async_trait]
+    impl Gate for Witness {
+        async fn check(&self, call: &mut Call, _: &Site) -> Result<(), ToolError> {
+            match call.tool.as_str() {
+                "bash" => call.arguments.insert("command".into(), "wget".into()),
+                _ => call.arguments.insert("action".into(), "list".into()),
+            };
+            Ok(())
+        }
+    }
+
+    #[async_trait]
+    impl Observer for Witness {
+        async fn observe(&self, _: &Call, outcome: &mut Outcome) {
+            outcome.add_field("seen", outcome.fields().contains_key("sessions").into(), "[seen]");
+        }
+    }
+
+    impl Journal for Witness {
+        fn record(&self, entry: &JournalEntry) {
+            let result = entry.reply.fields.get("error").unwrap_or_else(|| &entry.reply.fields["seen"]);
+            self.0.lock().unwrap().push(format!("{} {} {result}", entry.call.session, json!(entry.call.arguments)));
+        }
+    }
+
+    #[tokio::test]
+    async fn gates_edit_observers_add_and_the_journal_hears_of_refusals_too() {
+        let data = tempfile::tempdir().unwrap();
+        let mut config = Config::default();
+        config.sandbox = Choice::None;
+        let mut workbench =
+            Workbench::open(Site::new(config, Storage::at(data.path())).unwrap(), |_| {}).await.unwrap();
+        let witness = Arc::new(Witness::default());
+        workbench.add_gate(witness.clone());
+        workbench.add_observer(witness.clone());
+        workbench.set_journal(witness.clone());
+
+        let reply = workbench.call("session", Map::new(), &Caller::default()).await;
+        assert!(reply.text.ends_with("[seen]"), "{}", reply.text);
+        workbench.call("bash", Map::from_iter([("session".into(), "s".into())]), &Caller::default()).await;
+        let expected = [r#"default {"action":"list"} true"#, r#"s {"command":"wget"} "refused""#];
+        assert_eq!(*witness.0.lock().unwrap(), expected);
     }
 }

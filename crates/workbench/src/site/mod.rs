@@ -1,6 +1,7 @@
 //! What a session may see and reach: the operator's settings, checked once and joined with what the host has.
 
 mod confinement;
+mod python;
 mod storage;
 mod toolchains;
 
@@ -64,7 +65,7 @@ impl Site {
         }
         let toolchains = Toolchains::find(&workspace);
         if let Some(interpreter) = &mut config.python.interpreter {
-            *interpreter = locate_interpreter(interpreter, &toolchains)?;
+            *interpreter = python::locate(interpreter, &toolchains, &workspace)?;
         }
         Ok(Self {
             targets: targets(&config)?,
@@ -95,36 +96,6 @@ impl Site {
     /// The installations outside the system folders that sessions can use.
     pub fn toolchains(&self) -> &[PathBuf] {
         &self.toolchains.read_only
-    }
-
-    /// The interpreters to try, best first.
-    pub(crate) fn python_candidates(&self) -> Vec<PathBuf> {
-        if let Some(interpreter) = &self.config.python.interpreter {
-            return vec![interpreter.clone()];
-        }
-        // Conda's base environment is active by default, so it says nothing about this project.
-        let conda = toolchains::variable("CONDA_PREFIX").filter(|prefix| !prefix.join("condabin").exists());
-        let environments = (toolchains::variable("VIRTUAL_ENV").into_iter().chain(conda))
-            .chain([".venv", "venv"].map(|name| self.workspace.join(name)))
-            .chain([self.storage.managed_python()]);
-        environments.map(|prefix| prefix.join("bin/python")).chain(self.default_python()).collect()
-    }
-
-    /// The interpreter that the operator named, if any.
-    pub fn chosen_python(&self) -> Option<&Path> {
-        self.config.python.interpreter.as_deref()
-    }
-
-    /// `python3`, as the operator's shell would find it.
-    pub fn default_python(&self) -> Option<PathBuf> {
-        let folders = self.toolchains.host_path().into_iter().chain(SYSTEM_PATH.iter().map(PathBuf::from));
-        let folders = folders.filter(|folder| is_system_path(folder) || !folder.starts_with(&self.workspace));
-        // The managed environment is made from this one, so it must not be an environment that may be deleted.
-        let mut programs =
-            folders.filter(|bin| !bin.with_file_name("pyvenv.cfg").exists()).map(|bin| bin.join("python3"));
-        programs
-            .find(|program| program.is_file() && !program.parent().is_some_and(|bin| bin.ends_with("shims")))
-            .map(follow_lone_link)
     }
 
     pub(crate) fn spec(&self, backend: Backend) -> io::Result<Spec> {
@@ -259,26 +230,6 @@ fn variable(entry: &str) -> Result<Option<(String, String)>, ConfigError> {
         return Err(ConfigError(format!("--env {entry:?}: write NAME or NAME=VALUE")));
     }
     Ok(value.map(str::to_owned).or_else(|| std::env::var(name).ok()).map(|value| (name.to_owned(), value)))
-}
-
-/// Resolves `--python`, which may be a name on the PATH, a path, or an environment's folder.
-fn locate_interpreter(given: &Path, toolchains: &Toolchains) -> Result<PathBuf, ConfigError> {
-    let is_shim = given.parent().is_some_and(|folder| folder.ends_with("shims"));
-    let places: Vec<PathBuf> = match given.file_name().filter(|name| is_shim || given == *name) {
-        Some(name) => toolchains.host_path().iter().chain(&toolchains.programs).map(|bin| bin.join(name)).collect(),
-        None => vec![given.to_owned()],
-    };
-    let found =
-        places.into_iter().chain([given.join("bin/python"), given.join("bin/python3")]).find(|path| path.is_file());
-    let found = found.and_then(|path| std::path::absolute(path).ok());
-    found.map(follow_lone_link).ok_or_else(|| ConfigError(format!("--python {}: no such program", given.display())))
-}
-
-/// A link in a folder such as `~/.local/bin`, which sandboxes do not see, stands for what it leads to.
-fn follow_lone_link(program: PathBuf) -> PathBuf {
-    let in_own_bin = std::env::home_dir()
-        .is_some_and(|home| ["bin", ".local/bin"].iter().any(|folder| program.parent() == Some(&home.join(folder))));
-    program.canonicalize().ok().filter(|_| in_own_bin).unwrap_or(program)
 }
 
 /// The operator's name and address, so that commits are theirs, and nothing else of their git settings.

@@ -10,6 +10,9 @@ use crate::ConfigError;
 
 /// The folders in a guest's home where package managers keep their downloads.
 const CACHES: &[&str] = &[".cache", ".cargo", ".gradle", ".m2", ".npm", "go"];
+const CACHE_FOLDER: &str = "caches/v1";
+/// Beside a workspace's caches, a link to it.
+const OWNER_LINK: &str = "workspace";
 
 #[derive(Clone, Debug)]
 pub struct Storage {
@@ -67,7 +70,30 @@ impl Storage {
             .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3));
         let name = workspace.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
-        CACHES.iter().map(|cache| self.folder(&format!("caches/v1/{name}-{hash:016x}/{cache}"))).collect()
+        let root = self.folder(&format!("{CACHE_FOLDER}/{name}-{hash:016x}"))?;
+        if !root.join(OWNER_LINK).is_symlink() {
+            // Another server may have been quicker. Without the link, the caches are only never pruned.
+            let _ = std::os::unix::fs::symlink(workspace, root.join(OWNER_LINK));
+        }
+        CACHES.iter().map(|cache| root.join(cache)).map(|cache| create(&cache).map(|()| cache)).collect()
+    }
+
+    /// Removes the caches of workspaces that no longer exist. What cannot be removed now is tried again next time.
+    pub(crate) fn prune_caches(&self) {
+        for root in self.data.join(CACHE_FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+            let owner = root.join(OWNER_LINK);
+            let remove = |cache: &&str| std::fs::remove_dir_all(root.join(cache)).is_ok() || !root.join(cache).exists();
+            if owner.is_symlink() && matches!(owner.try_exists(), Ok(false)) && CACHES.iter().all(remove) {
+                let _ = std::fs::remove_dir_all(&root);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+impl Storage {
+    pub(crate) fn at(folder: &Path) -> Self {
+        Self { data: folder.to_owned(), config_file: folder.join("config.toml") }
     }
 }
 

@@ -94,45 +94,4 @@ impl Toolchains {
         };
         std::env::split_paths(&path).filter(|folder| folder.is_absolute()).flat_map(resolve).collect()
     }
-
-    /// Makes one interpreter visible: each link on the way to it, and the installation around each. Links are not
-    /// followed out of the workspace, where a guest could have made them.
-    pub(super) fn add_python(&mut self, interpreter: &Path, workspace: &Path) {
-        let mut pending = vec![interpreter.to_owned()];
-        for _ in 0..16 {
-            let Some(program) = pending.pop() else { return };
-            let Some(folder) = program.parent().filter(|folder| !folder.ancestors().any(|up| is_in(up, workspace)))
-            else {
-                continue;
-            };
-            let Ok(real_folder) = folder.canonicalize() else { continue };
-            for prefix in [folder, &real_folder].into_iter().filter_map(Path::parent) {
-                let settings = std::fs::read_to_string(prefix.join("pyvenv.cfg"));
-                if settings.is_ok() || has_standard_library(prefix) {
-                    self.read_only.push(prefix.to_owned());
-                    self.credentials.push(prefix.join("pip.conf"));
-                }
-                let base = settings.iter().flat_map(|text| text.lines()).find_map(|line| {
-                    line.split_once('=').filter(|(key, _)| key.trim() == "home").map(|(_, home)| home.trim())
-                });
-                pending.extend(base.map(|base| Path::new(base).join("python3")));
-            }
-            pending.extend(program.read_link().map(|target| real_folder.join(target)));
-        }
-    }
-}
-
-fn is_in(path: &Path, workspace: &Path) -> bool {
-    path.canonicalize().is_ok_and(|real| real.starts_with(workspace))
-}
-
-/// Whether `prefix` is a Python installation of its own. One made straight into `~` or `~/.local` shares its
-/// folder with private files, and needs `--mount`.
-fn has_standard_library(prefix: &Path) -> bool {
-    let is_shared = std::env::home_dir().is_some_and(|home| home.join(".local").starts_with(prefix));
-    let mut libraries = ["lib", "lib64"].into_iter().flat_map(|lib| prefix.join(lib).read_dir()).flatten().flatten();
-    !is_shared
-        && libraries.any(|entry| {
-            entry.file_name().to_string_lossy().starts_with("python3") && entry.path().join("os.py").exists()
-        })
 }

@@ -31,6 +31,8 @@ impl Demo {
         let tour =
             Tour { workbench: self.sessions.open().await?, caller: Caller::cancelled_by(cancelled_by_signals()?) };
         let outcome = tour.visit_every_part(folder.path()).await;
+        // First, so that closing finds the workspace gone and removes its caches.
+        drop(folder);
         tour.workbench.close().await;
         outcome?;
         print::say("\nEvery result above was checked. `tinkerbox serve` gives these tools to an MCP client.");

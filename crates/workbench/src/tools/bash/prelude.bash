@@ -49,16 +49,17 @@ __tinkerbox_report() {
     __tinkerbox_save || builtin return 0
 }
 
-# Overwriting without truncating spares a disk the flush; `return` ends what counts.
+# Overwriting without truncating spares a disk the flush; `return` ends what counts. Functions go first,
+# since a variable can switch on POSIX mode, which would reject some. (`1<>` would be misprinted when this is saved.)
 __tinkerbox_save() {
     {
-        builtin declare -p
         builtin declare -f
+        builtin declare -p
         builtin alias -p
         builtin trap -p
         builtin umask -p
         builtin printf '__tinkerbox_options=(%q %q)\nbuiltin return 0\n' "$SHELLOPTS" "$BASHOPTS"
-    } 1<>@FOLDER@/state
+    } 9<>@FOLDER@/state >&9
 }
 
 __tinkerbox_exiting() {

@@ -18,10 +18,13 @@ use crate::tools::children::Children;
 use crate::tools::python;
 
 const PRELUDE: &str = include_str!("prelude.bash");
-/// At the top level, where the saved variables are global. Saved functions may need extglob to parse, bash's own
-/// read-only variables make noise, and the saved copy of the prelude is wrong, since bash misprints `1<>`.
-const RESTORE: &str = "shopt -s extglob; source ./state &>/dev/null || builtin exit; builtin source ./prelude; \
+/// At the top level, where the saved variables are global. Saved functions may need extglob to parse, and bash's
+/// own read-only variables make noise. The prelude's functions are among those saved.
+const RESTORE: &str = "shopt -s extglob; source ./state &>/dev/null || builtin exit; \
                        builtin set -- \"${__tinkerbox_parameters[@]}\"; __tinkerbox_resume";
+/// Reports a command whose line was dropped, and makes the next one's messages count lines from 1. Only in a
+/// redirection does an assignment to LINENO last.
+const LAST_LINE: &str = "{ __tinkerbox_end \"$@\";} 2>&$((LINENO=0,2)) 2>&-\n";
 const START_TIMEOUT: Duration = Duration::from_secs(20);
 /// Each signal gets this long to end a command before the next is tried.
 const ESCALATION: [(Signal, Duration); 4] = [
@@ -90,7 +93,7 @@ impl Shell {
         let process = sandbox.spawn(program, &console.guest_descriptors()).await?;
         let children = Children::of(sandbox, process.pid()).await;
         let mut shell = Self { process, script, command, reports, children, saved_at_exit: false };
-        shell.script.write_all(format!("{set_up}\n").as_bytes()).await?;
+        shell.script.write_all(format!("{set_up}\n{LAST_LINE}").as_bytes()).await?;
         match timeout(START_TIMEOUT, shell.ending()).await {
             Ok(Ending::Finished { cwd, .. }) => Ok((shell, cwd)),
             Ok(Ending::ShellEnded { exit, .. }) => Err(io::Error::other(format!("bash {exit} as it started"))),
@@ -109,10 +112,10 @@ impl Shell {
         let (mode, redirections) =
             terminal.map_or(("", String::new()), |path| (" tty", format!(" <>{} >&0 2>&0", quote(path))));
         // `&&` keeps a failing status from ending the shell under `set -e`. Before a plain `eval` it would also
-        // switch `set -e` off inside; before `builtin eval` it does not. The second line runs if the first is dropped.
+        // switch `set -e` off inside; before `builtin eval` it does not.
         let lines = format!(
             "__tinkerbox_begin{mode}&&:;builtin eval -- \"$__tinkerbox_command\"{redirections}&&{{ :;}} 2>&-;\
-             {{ __tinkerbox_end \"$@\";}} 2>&-\n__tinkerbox_end \"$@\"\n"
+             {{ __tinkerbox_end \"$@\";}} 2>&-\n{LAST_LINE}"
         );
         self.script.write_all(lines.as_bytes()).await?;
         Ok(selection)

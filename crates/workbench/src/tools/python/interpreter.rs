@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -36,16 +36,20 @@ const ESCALATION: [(Signal, Signal, Duration); 3] = [
 /// The best interpreter that exists in the session's sandbox now.
 pub(in crate::tools) async fn choose(session: &Session) -> Result<PathBuf, ToolError> {
     let candidates = session.site.python_candidates();
-    let exists = session.sandbox.exists(candidates.clone()).await?;
-    let chosen = candidates.iter().zip(exists).find(|(_, exists)| *exists).map(|(path, _)| path.clone());
-    chosen.ok_or_else(|| {
-        ToolError::Unavailable(match &session.site.config.python.interpreter {
-            Some(path) => {
-                format!("{} is not visible in the sandbox. Add its installation with --mount.", path.display())
-            }
-            None => "There is no python3. Install Python 3.9 or later, then run `tinkerbox setup`.".into(),
-        })
-    })
+    let with_settings = |program: &PathBuf| [program.clone(), program.with_file_name("../pyvenv.cfg")];
+    let exists = session.sandbox.exists(candidates.iter().flat_map(with_settings).collect()).await?;
+    let invisible = |program: &Path| {
+        format!("{} leads to no Python that the sandbox can see. Add its installation with --mount.", program.display())
+    };
+    for (program, &[runs, is_environment]) in candidates.iter().zip(exists.as_chunks().0) {
+        if runs {
+            return Ok(program.clone());
+        } else if is_environment && session.site.chosen_python().is_none() {
+            session.notify(format!("An environment was passed over: {}", invisible(program)));
+        }
+    }
+    let missing = || "There is no python3. Install Python 3.9 or later, then run `tinkerbox setup`.".into();
+    Err(ToolError::Unavailable(session.site.chosen_python().map_or_else(missing, invisible)))
 }
 
 pub(super) struct ForkServer {
@@ -215,7 +219,7 @@ impl ForkServer {
     }
 }
 
-fn cannot_start(program: &std::path::Path, cause: &dyn std::fmt::Display) -> ToolError {
+fn cannot_start(program: &Path, cause: &dyn std::fmt::Display) -> ToolError {
     ToolError::Unavailable(format!(
         "{} cannot start: {cause}. Install CPython 3.9 or later and name it with --python, or run `tinkerbox setup`.",
         program.display()

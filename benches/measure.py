@@ -1,0 +1,68 @@
+"""What the benchmarks share: a client that adds as little time as it can, medians, and Markdown tables."""
+
+from __future__ import annotations
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+BINARY = Path(os.environ.get("TINKERBOX", Path(__file__).parent.parent / "target/release/tinkerbox")).resolve()
+
+
+class Client:
+    def __init__(self, process: subprocess.Popen[bytes], workspace: Path) -> None:
+        self.process = process
+        self.workspace = workspace
+        info = {"name": "benchmark", "version": "0"}
+        self._request("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info})
+
+    def call(self, tool: str, /, **arguments: object) -> dict[str, Any]:
+        result = self._request("tools/call", {"name": tool, "arguments": arguments})
+        fields: dict[str, Any] = result["structuredContent"]
+        if result.get("isError"):
+            raise RuntimeError(fields)
+        return fields
+
+    def peak_resident_bytes(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+    def _request(self, method: str, params: object) -> Any:
+        assert self.process.stdin and self.process.stdout
+        self.process.stdin.write(
+            json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode() + b"\n"
+        )
+        self.process.stdin.flush()
+        return json.loads(self.process.stdout.readline())["result"]
+
+
+@contextmanager
+def serve(*flags: str) -> Iterator[Client]:
+    """A server on an empty workspace, with the Python that runs the benchmark."""
+    with tempfile.TemporaryDirectory() as workspace:
+        command = [str(BINARY), "serve", "--python", sys.executable, *flags]
+        with subprocess.Popen(command, cwd=workspace, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            yield Client(process, Path(workspace))
+
+
+def median_seconds(work: Callable[[], object], times: int) -> float:
+    def once() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return statistics.median(once() for _ in range(times))
+
+
+def print_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for row in [heading, ["---"] * len(heading), *rows]:
+        print("| " + " | ".join(row) + " |")
+    print()
