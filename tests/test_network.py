@@ -95,9 +95,8 @@ def test_a_project_is_built_and_tested_with_a_dependency_from_a_named_group(serv
     with serving(functools.partial(http.server.SimpleHTTPRequestHandler, directory=index)) as port:
         server.configure(f'[groups]\npackages = ["index.test:80=127.0.0.1:{port}"]')
         server.flags += ["--allow", "packages"]
-        server.bash(
-            "python3 -m venv .venv; get() { .venv/bin/pip install --retries 0 --trusted-host $1 -i http://$1 greeting; }"
-        )
+        server.bash("python3 -m venv .venv")
+        server.bash("get() { .venv/bin/pip install --retries 0 --trusted-host $1 -i http://$1 greeting; }")
         server.bash("get mirror.test").has(exitCode=1).notes("--allow mirror.test:80")
         server.bash("get index.test && make test").has(exitCode=0)
     server.python("import app; app.say(2)").has(value=repr("hello" * 4))

@@ -161,9 +161,8 @@ def test_a_death_between_calls_is_said(server):
 
 def test_a_threads_late_output_comes_with_the_next_result(server):
     server.bash("mkfifo go gone")
-    server.python(
-        "import threading\nthreading.Thread(target=lambda: (open('go').read(), print('late'), open('gone', 'w'))).start()"
-    )
+    server.python("def later(): open('go').read(); print('late'); open('gone', 'w')")
+    server.python("import threading; threading.Thread(target=later).start()")
     server.bash(": >go; cat gone")
     server.python("print('now')").has(stdout="late\nnow\n").notes("background")
 
