@@ -1,4 +1,5 @@
-//! Calls `CLASS.run(N)` and prints its result and costs: `run JDK CLASS_PATH CLASS N [CLASS N]...`.
+//! Calls `CLASS.run(N)`, or `CLASS.main` if N is `main`, and prints the result and what it cost:
+//! `run JDK CLASS_PATH CLASS N [CLASS N]...`.
 
 use std::io::Write;
 use std::time::Instant;
@@ -16,11 +17,17 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut vm = Vm::boot(Config::new(jdk, class_path)).map_err(|error| error.to_string())?;
     eprintln!("boot: {:.1?}", started.elapsed());
     for [name, size] in programs.as_chunks().0 {
-        let (size, started) = (size.parse()?, Instant::now());
+        let started = Instant::now();
         let report = vm.call(Options { max_iterations: 20_000_000_000, ..Options::default() }, |call| {
             let class = call.find_class(name)?;
-            let run = call.find_method(class, "run", "(I)Ljava/lang/String;")?;
-            let result = call.invoke(&run, None, &[Value::Int(size)])?;
+            let (method, argument) = match size.parse() {
+                Ok(size) => (call.find_method(class, "run", "(I)Ljava/lang/String;")?, Value::Int(size)),
+                Err(_) => (
+                    call.find_method(class, "main", "([Ljava/lang/String;)V")?,
+                    call.new_array("[Ljava/lang/String;", &[])?.into(),
+                ),
+            };
+            let result = call.invoke(&method, None, &[argument])?;
             Ok(result.object().and_then(|text| call.read_string(text)).unwrap_or_default())
         });
         std::io::stdout().write_all(&report.output.stdout.bytes)?;

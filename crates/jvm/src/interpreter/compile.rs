@@ -86,7 +86,7 @@ impl Machine {
     }
 
     fn assemble_ops(&mut self, method: MethodId, ops: &[Op]) -> Compiled {
-        let frame_size = u32::from(self[method].argument_slots()) + 1;
+        let frame_size = u32::from(self[method].argument_slots().max(1));
         self.assemble(method, Routine { ops, handlers: &[], frame_size })
     }
 

@@ -72,7 +72,7 @@ impl Machine {
                 if !self[class].is_instantiable() {
                     return Err(self.error(java::INSTANTIATION_ERROR, self[class].java_name()));
                 }
-                self.initialize(class)?;
+                self.initialize_first(class)?;
                 return Ok((Op::New { to, class, size: self[class].instance_size }, Validity::WhileInitialized(class)));
             }
             ANEWARRAY => Op::NewArray { to, length: operand, class: self.array_of(class)?, element_size: 4 },
@@ -106,7 +106,7 @@ impl Machine {
             let make = if is_read { select::get_field(kind) } else { select::put_field(kind) };
             return Ok((make(FieldAccess { value, object, offset: field.offset }), Validity::Always));
         }
-        self.initialize(class)?;
+        self.initialize_first(class)?;
         let address = self[class].mirror.at(field.offset);
         let op = match kind {
             _ if !is_read => Op::PutStatic { value, kind, address },
@@ -132,7 +132,7 @@ impl Machine {
         }
         let op = match site.opcode {
             INVOKESTATIC => {
-                self.initialize(method.class)?;
+                self.initialize_first(method.class)?;
                 return Ok((self.direct_call(id, base)?, Validity::WhileInitialized(method.class)));
             }
             INVOKESPECIAL => self.direct_call(self.select_special(caller, named, id), base)?,

@@ -21,6 +21,7 @@ pub(crate) use compile::Routine;
 pub(crate) use cpu::{Cpu, Frame, Held, LEAF_SLOTS};
 pub(crate) use fast::SMALL_ARRAY;
 pub(crate) use op::{Op, Pc};
+pub(crate) use run::HOST_FRAME;
 pub(crate) use select::arithmetic;
 
 use crate::heap::{Bytes, Ref, Slot, Space};

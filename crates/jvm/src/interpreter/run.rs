@@ -8,20 +8,19 @@ use crate::classfile::descriptor::Kind;
 use crate::heap::Slot;
 use crate::runtime::{Fault, Machine, MethodId, Outcome, Status, java};
 
-/// How deeply Rust and Java may call each other, as class initialisers and class loaders make them do.
+/// How deeply Rust and Java may call each other, as class loaders and bootstrap methods make them do.
 const MAX_NESTING: u32 = 1500;
 const NATIVE_STACK_MARGIN: usize = 256 << 10;
 const NATIVE_STACK_SEGMENT: usize = 2 << 20;
 
-/// The frame under a call from Rust.
-const HOST: Routine =
+/// The frame under a call from Rust. It comes before all other code, so that no method's entry is 0.
+pub(crate) const HOST_FRAME: Routine =
     Routine { ops: &[Op::Nop, Op::ReturnToHost, Op::ThrowToHost], handlers: &[(0, 2)], frame_size: 1 };
+const HOST_ENTRY: Pc = 0;
 
 impl Machine {
-    /// Makes the host's frame. It comes before all other code, so that no method's entry is 0.
-    pub(crate) fn install_host_frame(&mut self, method: MethodId) {
-        let compiled = self.assemble(method, HOST);
-        self.install(method, compiled);
+    pub(crate) fn is_in_host_frame(&self) -> bool {
+        self.cpu.now.pc == HOST_ENTRY
     }
 
     /// Runs `work` one level deeper on the native stack, which grows as needed, up to a limit.
@@ -55,7 +54,6 @@ impl Machine {
 
     /// Runs exactly `method` to its end. The result stays reachable until the current instruction completes.
     pub(crate) fn call(&mut self, method: MethodId, arguments: &[Slot]) -> Outcome<Slot> {
-        const HOST_ENTRY: Pc = 0;
         self.entry(method)?;
         self.nested(|machine| {
             machine.push_frame(machine.frame_size(machine.cpu.now), HOST_ENTRY)?;
@@ -92,7 +90,7 @@ impl Machine {
                         _ if self.halt.is_some() && self.must_stop() => Err(self.halt_fault()),
                         op => self.step(op),
                     },
-                    Stop::OutOfFuel => self.checkpoint(),
+                    Stop::OutOfFuel => self.checkpoint(owner),
                     Stop::NullPointer => Err(self.bare_error(java::NULL_POINTER)),
                     Stop::OutOfBounds { index, length } => Err(self.index_error(index, length)),
                     Stop::DivisionByZero => Err(self.error(java::ARITHMETIC, "/ by zero")),
@@ -101,9 +99,10 @@ impl Machine {
                 Err(Fault::Throw(exception)) => {
                     self.unwind(exception);
                     // A handler can throw to itself without passing a jump.
-                    if self.cpu.fuel < 0 { self.checkpoint() } else { Ok(()) }
+                    if self.cpu.fuel < 0 { self.checkpoint(owner) } else { Ok(()) }
                 }
                 Err(Fault::Suspended) => self.schedule(owner),
+                Err(Fault::Diverted) => Ok(()),
             };
             self.roots.truncate(roots);
         }

@@ -1,11 +1,11 @@
 //! `java.lang.Class`, apart from its lists of members.
 
 use super::{nothing, ok};
-use crate::classfile::descriptor::Kind;
+use crate::classfile::descriptor::{self, Kind};
 use crate::classfile::{Attributes, Reader};
 use crate::heap::{Ref, Slot};
 use crate::interpreter::{Args, Native};
-use crate::runtime::{ClassId, Machine, Origin, Outcome, java};
+use crate::runtime::{ClassId, LoaderId, Machine, Origin, Outcome, java};
 
 pub(super) fn native(class: &str, name: &str) -> Option<Native> {
     Some(match (class, name) {
@@ -156,13 +156,15 @@ fn for_name(vm: &mut Machine, args: &Args) -> Outcome<Slot> {
     let class = match loaded? {
         Some(class) => class,
         None if is_mocked => vm.require(loader, &name)?,
-        None if loader == crate::runtime::LoaderId::BOOT || name.starts_with('[') => {
-            return Err(vm.error(java::CLASS_NOT_FOUND, name));
+        None if dotted.contains('/') => return Err(vm.error(java::CLASS_NOT_FOUND, dotted)),
+        None => {
+            let element = descriptor::class_name(name.trim_start_matches('['));
+            let shown = if loader == LoaderId::BOOT { element.to_owned() } else { element.replace('/', ".") };
+            return Err(vm.error(java::CLASS_NOT_FOUND, shown));
         }
-        None => return Err(vm.error(java::CLASS_NOT_FOUND, dotted)),
     };
     if args.flag(1) && vm[class].origin != Origin::Stub {
-        vm.initialize(class)?;
+        vm.initialize_first(class)?;
     }
     ok(vm[class].mirror)
 }

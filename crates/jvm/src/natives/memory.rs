@@ -30,13 +30,13 @@ pub(super) fn native(class: &str, name: &str) -> Option<Native> {
             use crate::runtime::Initialization::{Done, Skipped};
             ok(!matches!(vm[vm.mirrored(args.object(1))].state, Done | Skipped))
         },
-        "ensureClassInitialized0" => |vm, args| ok(vm.initialize(vm.mirrored(args.object(1)))?),
+        "ensureClassInitialized0" => |vm, args| ok(vm.initialize_first(vm.mirrored(args.object(1)))?),
         "allocateInstance" => |vm, args| {
             let class = vm.class_argument(args.object(1))?;
             if !vm[class].is_instantiable() || class == vm.known.class {
                 return Err(vm.error(java::INSTANTIATION, vm[class].java_name()));
             }
-            vm.initialize(class)?;
+            vm.initialize_first(class)?;
             ok(vm.new_object(class)?)
         },
         "throwException" => |vm, args| Err(Fault::Throw(vm.non_null(args.object(1))?)),

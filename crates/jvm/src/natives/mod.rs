@@ -66,7 +66,7 @@ pub(crate) fn bind(class: &str, method: &Method) -> Option<Binding> {
         REPLACEMENTS.iter().find_map(|table| table(class, name))
     } else if let Some(routine) = reflect::routine(class, name) {
         return Some(Binding::Routine(routine));
-    } else if matches!(name, "registerNatives" | "initIDs" | "initNative") {
+    } else if matches!(name, "registerNatives" | "initIDs" | "initNative") && method.descriptor.ends_with("()V") {
         Some(nothing as Native)
     } else {
         NATIVES.iter().find_map(|table| table(class, name)).or_else(|| confined::native(class, method))

@@ -86,7 +86,7 @@ fn system_call(name: &str) -> Native {
 fn channel(name: &str) -> Native {
     match name {
         "init" | "force" | "preClose" | "release" | "lock" | "canTransferToFromOverlappedMap" => nothing,
-        "allocationGranularity" => |_, _| ok(4096),
+        "allocationGranularity" | "initIDs" => |_, _| ok(4096),
         "maxDirectTransferSize" => |_, _| ok(i32::MAX),
         "transferTo" | "transferFrom" => |_, _| ok(UNSUPPORTED),
         "close" => |vm, args| ok(vm.files.close(descriptor_of(vm, args))),

@@ -62,7 +62,7 @@ fn start_call(vm: &mut Machine) -> Outcome<()> {
     let (mut method, mut arguments) = (vm.reflected_method(reflected), Vec::new());
     let (class, is_constructor) = (vm[method].class, vm[method].is_constructor());
     let given = vm.cpu.get(if is_constructor { 1 } else { 2 }).object();
-    vm.initialize(class)?;
+    vm.initialize_first(class)?;
     if is_constructor {
         if !vm[class].is_instantiable() {
             return Err(vm.bare_error(java::INSTANTIATION));

@@ -104,7 +104,7 @@ pub(super) fn native(class: &str, name: &str) -> Option<Native> {
         ("jdk/internal/misc/ScopedMemoryAccess", "closeScope0") => always,
         ("jdk/internal/vm/ContinuationSupport" | "jdk/internal/vm/ForeignLinkerSupport", _) => nothing,
         ("jdk/internal/vm/Continuation", "pin" | "unpin") => nothing,
-        ("jdk/internal/vm/vector/VectorSupport", "getMaxLaneCount") => minus_one,
+        ("jdk/internal/vm/vector/VectorSupport", "getMaxLaneCount" | "registerNatives") => minus_one,
         ("jdk/internal/perf/Perf", "highResFrequency") => |_, _| ok(NANOS_PER_SECOND),
         ("jdk/internal/perf/Perf", "createLong") => {
             |vm, _| vm.call_static("java/nio/ByteBuffer", "allocate(I)Ljava/nio/ByteBuffer;", &[8.into()])

@@ -2,9 +2,12 @@
 
 use std::rc::Rc;
 
-use super::{ClassId, Known, LoaderId, Loaders, Machine, Meter, Outcome, Scope, Threads, java};
+use super::initialize::PROCEDURE;
+use super::threads::LIFE;
+use super::{Body, ClassId, Known, LoaderId, Loaders, Machine, Meter, Outcome, Scope, Threads, java};
+use crate::classfile::flags;
 use crate::heap::{Memory, Ref, SPAN, Slot, Space};
-use crate::interpreter::{CodeSpace, Cpu};
+use crate::interpreter::{CodeSpace, Cpu, HOST_FRAME};
 use crate::natives::Streams;
 use crate::source::files::Files;
 use crate::{Config, Error};
@@ -80,6 +83,20 @@ impl Machine {
         let loader = self.call_static("java/lang/ClassLoader", "getSystemClassLoader()Ljava/lang/ClassLoader;", &[])?;
         self.loader_id(loader.object());
         Ok(())
+    }
+
+    /// The VM's own frames. `java.lang.Object` counts as their class.
+    fn install_internal_methods(&mut self) {
+        let mut install = |name: &str, descriptor: &str, routine| {
+            let method =
+                self.add_method(ClassId::default(), name.into(), descriptor.into(), flags::STATIC, Body::Internal);
+            let compiled = self.assemble(method, routine);
+            self.install(method, compiled);
+            method
+        };
+        install("<host>", "()V", HOST_FRAME);
+        (self.known.thread_life, self.known.initializer) =
+            (install("<thread>", "()V", LIFE), install("<initialize>", "(II)V", PROCEDURE));
     }
 
     fn load_core_classes(&mut self) -> Outcome<()> {

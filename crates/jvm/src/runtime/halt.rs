@@ -123,14 +123,15 @@ impl Machine {
     }
 
     /// Called whenever the fuel runs out. It never throws: `must_stop` decides where that is safe.
-    pub(crate) fn checkpoint(&mut self) -> Outcome<()> {
+    pub(crate) fn checkpoint(&mut self, owner: ThreadId) -> Outcome<()> {
         if self.halt.is_some() {
             return Ok(());
         }
         let _ = self.check_limits();
         self.refuel();
         self.meter.quanta += 1;
-        if self.halt.is_none() && (self.threads.upcalls <= 1 || self.meter.quanta >= QUANTA_PER_UPCALL) {
+        let is_nested = self.threads.upcalls > 1 && self.threads.current == owner;
+        if self.halt.is_none() && (!is_nested || self.meter.quanta >= QUANTA_PER_UPCALL) {
             self.meter.quanta = 0;
             return Err(self.suspend(Status::Yielding));
         }

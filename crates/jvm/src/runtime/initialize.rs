@@ -1,84 +1,147 @@
 //! Class initialisation (JVMS 5.5), and undoing one that a limit cut short.
+//!
+//! The procedure runs in a frame of its own, so an initialiser can block, be pre-empted and nest like any method.
 
 use super::define::MIRROR_STATICS;
 use super::{ClassId, Fault, Initialization, Machine, Outcome, Status, java};
 use crate::classfile::{Constant, flags};
-use crate::heap::{Access, Ref};
+use crate::heap::{Access, Ref, Slot};
+use crate::interpreter::{Op, Routine};
+
+/// The frame's registers: 0 is for an exception, and calls start after the class.
+const CLASS: u16 = 1;
+const CALLEE: u16 = 2;
+
+pub(super) const PROCEDURE: Routine = Routine {
+    ops: &[
+        Op::Step(Machine::claim),
+        Op::Step(Machine::advance),
+        Op::Step(Machine::succeed),
+        Op::Step(Machine::give_up),
+    ],
+    handlers: &[(1, 3)],
+    frame_size: CALLEE as u32,
+};
 
 impl Machine {
+    fn is_ready(&self, class: ClassId) -> bool {
+        match self[class].state {
+            Initialization::Done | Initialization::Skipped => true,
+            Initialization::Running(thread) => thread == self.threads.current,
+            Initialization::Pending | Initialization::Failed(_) => false,
+        }
+    }
+
+    /// Initialises a class from Rust code that cannot simply be run again.
     pub(crate) fn initialize(&mut self, class: ClassId) -> Outcome<()> {
-        loop {
-            match self[class].state {
-                Initialization::Done | Initialization::Skipped => return Ok(()),
-                Initialization::Running(thread) if thread == self.threads.current => return Ok(()),
-                Initialization::Running(_) if self.halt.is_some() => return Err(self.halt_fault()),
-                Initialization::Running(_) => self.wait_in_host(Status::AwaitingClass(class))?,
-                Initialization::Failed(cause) => {
-                    let message = format!("Could not initialize class {}", self[class].java_name());
-                    return Err(self.error_with_cause(java::NO_CLASS_DEF, Some(&message), cause));
-                }
-                Initialization::Pending => return self.nested(|machine| machine.initialize_now(class)),
+        if self.is_ready(class) {
+            Ok(())
+        } else {
+            self.call(self.known.initializer, &[Slot::ZERO, class.0.into()]).map(drop)
+        }
+    }
+
+    /// Unless the class is ready, starts to initialise it. The current instruction runs again afterwards.
+    pub(crate) fn initialize_first(&mut self, class: ClassId) -> Outcome<()> {
+        if self.is_ready(class) {
+            return Ok(());
+        }
+        self.enter(self.frame_size(self.cpu.now), self.known.initializer, &[Slot::ZERO, class.0.into()])?;
+        Err(Fault::Diverted)
+    }
+
+    fn subject(&self) -> ClassId {
+        ClassId(self.cpu.get(CLASS).int() as u32)
+    }
+
+    fn claim(&mut self) -> Outcome<()> {
+        let class = self.subject();
+        match self[class].state {
+            _ if self.is_ready(class) => self.leave_procedure(),
+            Initialization::Failed(cause) => {
+                let message = format!("Could not initialize class {}", self[class].java_name());
+                Err(self.error_with_cause(java::NO_CLASS_DEF, Some(&message), cause))
+            }
+            Initialization::Running(_) if self.halt.is_some() => Err(self.halt_fault()),
+            Initialization::Running(_) => Err(self.suspend(Status::AwaitingClass(class))),
+            _ => {
+                self[class].state = Initialization::Running(self.threads.current);
+                self.initializing.push(class);
+                self.cpu.now.pc += 1;
+                self.assign_constants(class)
             }
         }
     }
 
-    fn initialize_now(&mut self, class: ClassId) -> Outcome<()> {
-        self[class].state = Initialization::Running(self.threads.current);
-        self.initializing.push(class);
-        let outcome = self.run_initializer(class);
-        self.initializing.retain(|&other| other != class);
-        let state = match outcome {
-            Ok(state) => state,
-            Err(Fault::Throw(thrown)) if !self.is_limit(thrown) => Initialization::Failed(self.record_failure(thrown)),
-            Err(_) => Initialization::Pending,
-        };
-        self[class].state = state;
-        let linked = self.provisional.extract_if(.., |(owner, _)| *owner == class);
-        let linked: Vec<_> = linked.map(|(_, undo)| undo).collect();
-        match state {
-            Initialization::Done if self[class].is_guest() => self.scope.initialized.push(class),
-            Initialization::Done => {}
-            _ => self.undo(linked),
+    /// Starts on the next supertype that needs it, or else on the class's own initialiser.
+    fn advance(&mut self) -> Outcome<()> {
+        let class = self.subject();
+        if !self[class].is_interface() {
+            let mut supertypes = self[class].parent.into_iter().chain(self.interfaces_with_defaults(class));
+            supertypes.try_for_each(|supertype| self.initialize_first(supertype))?;
         }
+        match self.declared_method(class, "<clinit>", "()V") {
+            Some(initializer) if !self.is_deferred(class) => self.enter(CALLEE, initializer, &[]),
+            _ => {
+                self.cpu.now.pc += 1;
+                Ok(())
+            }
+        }
+    }
+
+    fn succeed(&mut self) -> Outcome<()> {
+        let class = self.subject();
+        let is_skipped = self
+            .declared_method(class, "<clinit>", "()V")
+            .is_some_and(|it| self.is_deferred(class) || self.is_mocked(it));
+        self.conclude(class, if is_skipped { Initialization::Skipped } else { Initialization::Done });
+        self.leave_procedure()
+    }
+
+    fn give_up(&mut self) -> Outcome<()> {
+        let (class, thrown) = (self.subject(), self.cpu.get(0).object());
+        let state = if self.is_limit(thrown) {
+            Initialization::Pending
+        } else {
+            Initialization::Failed(self.record_failure(thrown))
+        };
+        self.conclude(class, state);
+        if self.inherits(self.class_of(thrown), java::ERROR) {
+            return Err(Fault::Throw(thrown));
+        }
+        Err(self.error_with_cause(java::INITIALIZER, None, thrown))
+    }
+
+    fn leave_procedure(&mut self) -> Outcome<()> {
+        self.cpu.now = self.cpu.callers.pop().unwrap_or_default();
+        self.cpu.now.pc += u32::from(self.is_in_host_frame());
+        Ok(())
+    }
+
+    fn conclude(&mut self, class: ClassId, state: Initialization) {
+        self[class].state = state;
+        self.initializing.retain(|&other| other != class);
+        let linked = self.provisional.extract_if(.., |(owner, _)| *owner == class).map(|(_, undo)| undo).collect();
         match state {
+            Initialization::Done if self[class].is_guest() => return self.scope.initialized.push(class),
+            Initialization::Done => return,
             Initialization::Skipped => self.scope.skipped.push(class),
             Initialization::Pending => self.reset(class),
             _ => {}
         }
-        outcome.map(drop).map_err(|fault| match fault {
-            Fault::Throw(thrown) if !self.inherits(self.class_of(thrown), java::ERROR) => {
-                self.error_with_cause(java::INITIALIZER, None, thrown)
-            }
-            fault => fault,
-        })
+        self.undo(linked);
     }
 
-    /// Whether an exception says that the VM ran out of something, not that the initialiser is wrong.
+    /// Whether an exception says that the VM ran out of something, not that the code is wrong.
     pub(super) fn is_limit(&self, thrown: Ref) -> bool {
         let name = &*self[self.class_of(thrown)].name;
         self.halt.is_some() || matches!(name, java::OUT_OF_MEMORY | java::STACK_OVERFLOW)
     }
 
-    fn run_initializer(&mut self, class: ClassId) -> Outcome<Initialization> {
-        self.assign_constants(class)?;
-        if !self[class].is_interface() {
-            if let Some(parent) = self[class].parent {
-                self.initialize(parent)?;
-            }
-            let mut interfaces = Vec::new();
-            self.interfaces_with_defaults(class, &mut Vec::new(), &mut interfaces);
-            interfaces.into_iter().try_for_each(|interface| self.initialize(interface))?;
-        }
-        let Some(initializer) = self.declared_method(class, "<clinit>", "()V") else { return Ok(Initialization::Done) };
-        if self.is_deferred(class) {
-            return Ok(Initialization::Skipped);
-        }
-        self.call(initializer, &[])?;
-        Ok(if self.is_mocked(initializer) { Initialization::Skipped } else { Initialization::Done })
-    }
-
-    fn interfaces_with_defaults(&self, class: ClassId, seen: &mut Vec<ClassId>, found: &mut Vec<ClassId>) {
-        let mut path = vec![(class, 0)];
+    /// The interfaces that a class's initialisation initialises, each after its own superinterfaces.
+    fn interfaces_with_defaults(&self, class: ClassId) -> Vec<ClassId> {
+        let (mut path, mut seen, mut found) = (vec![(class, 0)], Vec::new(), Vec::new());
+        let has_body = |&method: &super::MethodId| !self[method].has(flags::ABSTRACT | flags::STATIC);
         while let Some((current, next)) = path.pop() {
             if let Some(&interface) = self[current].interfaces.get(next) {
                 path.push((current, next + 1));
@@ -86,12 +149,11 @@ impl Machine {
                     seen.push(interface);
                     path.push((interface, 0));
                 }
-            } else if current != class
-                && self[current].methods.iter().any(|&it| !self[it].has(flags::ABSTRACT | flags::STATIC))
-            {
+            } else if current != class && self[current].methods.iter().any(has_body) {
                 found.push(current);
             }
         }
+        found
     }
 
     fn assign_constants(&mut self, class: ClassId) -> Outcome<()> {

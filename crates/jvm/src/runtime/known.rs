@@ -1,6 +1,6 @@
 //! Classes and field offsets that hot paths use, looked up once.
 
-use super::{ClassId, java};
+use super::{ClassId, MethodId, java};
 use crate::heap::Ref;
 
 #[derive(Default)]
@@ -11,6 +11,9 @@ pub(crate) struct Known {
     /// By [`Kind`](crate::classfile::descriptor::Kind).
     pub(crate) primitives: [ClassId; 9],
     pub(crate) primitive_arrays: [ClassId; 8],
+    /// The VM's own methods that are the life of a thread and the initialisation of a class.
+    pub(crate) thread_life: MethodId,
+    pub(crate) initializer: MethodId,
     /// What unwinds a thread when the call is stopped.
     pub(crate) halt_error: Ref,
 

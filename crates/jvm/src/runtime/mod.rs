@@ -51,6 +51,8 @@ pub(crate) enum Fault {
     Throw(Ref),
     /// The thread has to wait. It executes the same instruction again when it wakes.
     Suspended,
+    /// A frame has been pushed for something that must come first. The same instruction runs again after it.
+    Diverted,
 }
 
 impl Fault {

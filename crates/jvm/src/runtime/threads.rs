@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 
-use super::{Body, ClassId, Fault, Initialization, Machine, MethodId, Outcome, java};
+use super::{ClassId, Fault, Initialization, Machine, Outcome, java};
 use crate::Limit;
-use crate::classfile::flags;
 use crate::heap::{Access, Ref, Slot};
 use crate::interpreter::{Frame, Held, Op, Routine};
 
@@ -95,22 +94,12 @@ pub(crate) struct Threads {
     pub(crate) tickets: u64,
     saved_slots: usize,
     is_contended: bool,
-    life: MethodId,
 }
 
 impl Threads {
     pub(super) fn new() -> Self {
         let (all, next) = ([(MAIN, Thread::default())].into(), ThreadId(MAIN.0 + 1));
-        Self {
-            all,
-            current: MAIN,
-            upcalls: 0,
-            next,
-            tickets: 0,
-            saved_slots: 0,
-            is_contended: false,
-            life: MethodId(0),
-        }
+        Self { all, current: MAIN, upcalls: 0, next, tickets: 0, saved_slots: 0, is_contended: false }
     }
 
     pub(crate) fn get(&self, id: ThreadId) -> Option<&Thread> {
@@ -145,7 +134,7 @@ impl Threads {
 }
 
 /// The life of a thread. Register 0 is for an exception, and each call's frame starts at 1.
-const LIFE: Routine = Routine {
+pub(super) const LIFE: Routine = Routine {
     ops: &[
         Op::Step(|machine| machine.enter_own_method("run()V")),
         Op::Step(|machine| {
@@ -169,16 +158,6 @@ impl Machine {
         self.enter(1, method, &[self.cpu.thread.into(), self.cpu.get(0)])
     }
 
-    /// Sets up the frames that lie under threads and under calls from Rust. `java.lang.Object` owns them.
-    pub(super) fn install_internal_methods(&mut self) {
-        let [host, life] = ["<host>", "<thread>"]
-            .map(|name| self.add_method(ClassId::default(), name.into(), "()V".into(), flags::STATIC, Body::Internal));
-        self.install_host_frame(host);
-        let compiled = self.assemble(life, LIFE);
-        self.install(life, compiled);
-        self.threads.life = life;
-    }
-
     pub(super) fn adopt_main_thread(&mut self, object: Ref) {
         (self.cpu.thread, self.threads.running().object) = (object, object);
         self.set_fields(object, &[("priority", 5.into()), ("eetop", MAIN.0.into())]);
@@ -192,7 +171,7 @@ impl Machine {
         }
         let name = &self[self.class_of(object)].name;
         let is_service = name.starts_with("java/lang/ref/") || &**name == "jdk/internal/misc/InnocuousThread";
-        let (id, frames) = (self.threads.next, vec![Frame { pc: self.entry(self.threads.life)?, base: 0 }]);
+        let (id, frames) = (self.threads.next, vec![Frame { pc: self.entry(self.known.thread_life)?, base: 0 }]);
         self.threads.next.0 += 1;
         self.threads
             .all
