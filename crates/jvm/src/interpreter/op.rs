@@ -305,6 +305,23 @@ pub(crate) enum Op {
 const _: () = assert!(size_of::<Op>() == 16);
 
 impl Op {
+    /// The branch with the opposite condition.
+    pub(super) fn inverted(self) -> Option<Self> {
+        Some(match self {
+            Self::IfEqual(branch) => Self::IfNotEqual(branch),
+            Self::IfNotEqual(branch) => Self::IfEqual(branch),
+            Self::IfLess(branch) => Self::IfNotLess(branch),
+            Self::IfNotLess(branch) => Self::IfLess(branch),
+            Self::IfEqualTo(branch) => Self::IfNotEqualTo(branch),
+            Self::IfNotEqualTo(branch) => Self::IfEqualTo(branch),
+            Self::IfLessThan(branch) => Self::IfAtLeast(branch),
+            Self::IfAtLeast(branch) => Self::IfLessThan(branch),
+            Self::IfGreaterThan(branch) => Self::IfAtMost(branch),
+            Self::IfAtMost(branch) => Self::IfGreaterThan(branch),
+            _ => return None,
+        })
+    }
+
     pub(super) fn jump_mut(&mut self) -> Option<&mut Jump> {
         match self {
             Self::Goto(jump) => Some(jump),

@@ -40,6 +40,8 @@ struct Translator<'a> {
     out: Emitter<'a>,
     /// The instruction being translated.
     index: usize,
+    /// Where each jump target starts, by instruction.
+    labels: Vec<Pc>,
     lock: Option<Reg>,
     /// The table that every `ret` of the method shares.
     return_table: Option<u32>,
@@ -54,10 +56,11 @@ pub(super) fn translate(job: &Job, code: &mut CodeSpace) -> Result<Compiled, For
     }
     let (entry, first_switch, stack_base) = (code.next_pc(), code.switches.len(), base as Reg);
     let out = Emitter::new(code, Source { method: job.method, bci: 0, owed: 0 }, stack_base);
-    let mut translator = Translator { job, out, index: 0, lock: job.lock.map(|_| stack_base - 1), return_table: None };
+    let mut translator = Translator { job, out, index: 0, labels: vec![0; flow.instructions.len() + 1], lock: job.lock.map(|_| stack_base - 1), return_table: None };
     translator.prologue();
     let lock = translator.lock.map(|register| (register, translator.out.code.next_pc()));
-    let labels = translator.body()?;
+    translator.body()?;
+    let labels = translator.labels;
 
     // Until now a jump's target was the index of an instruction.
     let in_ops = code.ops[entry as usize..].iter_mut().filter_map(Op::jump_mut);
@@ -98,10 +101,8 @@ impl Translator<'_> {
         }
     }
 
-    /// Returns where each jump target starts.
-    fn body(&mut self) -> Result<Vec<Pc>, FormatError> {
+    fn body(&mut self) -> Result<(), FormatError> {
         let flow = self.job.flow;
-        let mut labels = vec![0; flow.instructions.len()];
         let mut expectations = self.job.expectations.iter().peekable();
         while let Some(instruction) = flow.instructions.get(self.index) {
             let place = flow.places[self.index];
@@ -109,7 +110,7 @@ impl Translator<'_> {
                 if place.is_target {
                     self.out.settle_all();
                     self.out.start_block(depth);
-                    labels[self.index] = self.out.code.next_pc();
+                    self.labels[self.index] = self.out.code.next_pc();
                 }
                 self.out.source = Source { bci: instruction.pc, owed: self.index as u16 + 1, ..self.out.source };
                 while let Some(expected) = expectations.next_if(|expected| expected.index == self.index) {
@@ -125,7 +126,7 @@ impl Translator<'_> {
             }
             self.index += 1;
         }
-        Ok(labels)
+        Ok(())
     }
 
     /// The instruction after this one, if control reaches it only from here.
@@ -188,7 +189,8 @@ impl Translator<'_> {
                 self.out.push(Item::Constant((self.index as i32 + 1).into()), pushes);
                 self.out.settle_all();
                 let jump = self.jump(target)?;
-                self.out.emit(Op::Goto(jump));
+                let jump = self.repeat_loop_test(jump).unwrap_or(jump);
+self.out.emit(Op::Goto(jump));
             }
             (RET, &Operand::Local(local)) => self.subroutine_return(instruction, local)?,
             (_, Operand::Switch { default, cases }) => {
@@ -266,6 +268,22 @@ impl Translator<'_> {
     fn jump(&self, pc: u16) -> Result<Jump, FormatError> {
         let jump = jump_to(self.job.flow.index_of(pc)?);
         Ok(Jump { cost: jump.cost + self.index as i32 + 1, ..jump })
+    }
+
+    /// For a jump back to a loop's test, repeats the test here, inverted, which saves a dispatch on every round.
+    /// Returns the jump that leaves the loop.
+    fn repeat_loop_test(&mut self, back: Jump) -> Option<Jump> {
+        let header = Some(self.labels[back.target as usize]).filter(|&label| label != 0)?;
+        let prelude = Some(self.out.code.op(header)).filter(|op| matches!(op, Op::ArrayLength(_) | Op::Constant { .. }));
+        let test = header + Pc::from(prelude.is_some());
+        let (mut inverted, body) = (self.out.code.op(test).inverted()?, self.out.code.source(test).owed);
+        let exit = std::mem::replace(inverted.jump_mut()?, Jump { target: body.into(), cost: back.cost });
+        self.labels[usize::from(body)] = test + 1;
+        if let Some(prelude) = prelude {
+            self.out.code.push(prelude, self.out.code.source(header));
+        }
+        self.out.emit(inverted);
+        Some(Jump { cost: back.cost + exit.cost, ..exit })
     }
 
     fn branch(&mut self, opcode: u8, pops: u16, target: u16) -> Result<(), FormatError> {

@@ -3,6 +3,7 @@
 //! One that meets anything unusual, such as a null or an index out of range, declines, and the method itself runs.
 
 mod arrays;
+mod crypto;
 mod numbers;
 mod objects;
 mod strings;
@@ -15,7 +16,7 @@ use crate::runtime::{Class, ClassId, Method};
 const BYTES_PER_ITERATION: u32 = 32;
 
 pub(crate) fn intrinsic(class: &str, method: &Method) -> Option<Leaf> {
-    let tables = [objects::leaf, strings::leaf, arrays::leaf, numbers::leaf];
+    let tables = [objects::leaf, strings::leaf, arrays::leaf, numbers::leaf, crypto::leaf];
     tables.iter().find_map(|table| table(class, &method.name, &method.descriptor))
 }
 

@@ -16,6 +16,14 @@ pub(super) fn leaf(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         (MATH, "abs", "(I)I") => |_, args| some(args[0].int().wrapping_abs()),
         (MATH, "abs", "(D)D") => |_, args| some(args[0].double().abs()),
         (MATH | "java/lang/StrictMath", "sqrt", _) => |_, args| some(args[0].double().sqrt()),
+        // Java lets these differ from `StrictMath` in the last bit, and HotSpot's do. The platform's are nearly always
+        // correctly rounded, as HotSpot's are.
+        (MATH, "sin", _) => |_, args| some(args[0].double().sin()),
+        (MATH, "cos", _) => |_, args| some(args[0].double().cos()),
+        (MATH, "tan", _) => |_, args| some(args[0].double().tan()),
+        (MATH, "exp", _) => |_, args| some(args[0].double().exp()),
+        (MATH, "log", _) => |_, args| some(args[0].double().ln()),
+        (MATH, "pow", _) => |_, args| args[2].double().is_finite().then(|| args[0].double().powf(args[2].double()).into()),
         (MATH, "floor", _) => |_, args| some(args[0].double().floor()),
         (MATH, "ceil", _) => |_, args| some(args[0].double().ceil()),
         (MATH, "fma", "(DDD)D") => |_, args| some(args[0].double().mul_add(args[2].double(), args[4].double())),
