@@ -33,6 +33,7 @@ docs:
 test-tools:
 	scripts/install-packages.sh $(RUNTIME_PACKAGES) $(TEST_PACKAGES)
 	scripts/install-pythons.sh target/pythons
+	scripts/install-java.sh target/jdks
 	$(MAKE) --no-print-directory $(VENV)/installed
 
 $(VENV)/installed: tests/requirements.txt

@@ -56,7 +56,14 @@ pub(super) fn translate(job: &Job, code: &mut CodeSpace) -> Result<Compiled, For
     }
     let (entry, first_switch, stack_base) = (code.next_pc(), code.switches.len(), base as Reg);
     let out = Emitter::new(code, Source { method: job.method, bci: 0, owed: 0 }, stack_base);
-    let mut translator = Translator { job, out, index: 0, labels: vec![0; flow.instructions.len() + 1], lock: job.lock.map(|_| stack_base - 1), return_table: None };
+    let mut translator = Translator {
+        job,
+        out,
+        index: 0,
+        labels: vec![0; flow.instructions.len() + 1],
+        lock: job.lock.map(|_| stack_base - 1),
+        return_table: None,
+    };
     translator.prologue();
     let lock = translator.lock.map(|register| (register, translator.out.code.next_pc()));
     translator.body()?;
@@ -190,7 +197,7 @@ impl Translator<'_> {
                 self.out.settle_all();
                 let jump = self.jump(target)?;
                 let jump = self.repeat_loop_test(jump).unwrap_or(jump);
-self.out.emit(Op::Goto(jump));
+                self.out.emit(Op::Goto(jump));
             }
             (RET, &Operand::Local(local)) => self.subroutine_return(instruction, local)?,
             (_, Operand::Switch { default, cases }) => {
@@ -274,7 +281,8 @@ self.out.emit(Op::Goto(jump));
     /// Returns the jump that leaves the loop.
     fn repeat_loop_test(&mut self, back: Jump) -> Option<Jump> {
         let header = Some(self.labels[back.target as usize]).filter(|&label| label != 0)?;
-        let prelude = Some(self.out.code.op(header)).filter(|op| matches!(op, Op::ArrayLength(_) | Op::Constant { .. }));
+        let prelude =
+            Some(self.out.code.op(header)).filter(|op| matches!(op, Op::ArrayLength(_) | Op::Constant { .. }));
         let test = header + Pc::from(prelude.is_some());
         let (mut inverted, body) = (self.out.code.op(test).inverted()?, self.out.code.source(test).owed);
         let exit = std::mem::replace(inverted.jump_mut()?, Jump { target: body.into(), cost: back.cost });

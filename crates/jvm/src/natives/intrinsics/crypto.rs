@@ -8,9 +8,15 @@ type Slots = [Slot; LEAF_SLOTS];
 
 pub(super) fn leaf(class: &str, name: &str, _: &str) -> Option<Leaf> {
     Some(match (class, name) {
-        ("sun/security/provider/MD5", "implCompress") => |scene, args| compress32(scene, args, 0, md5::block_api::compress),
-        ("sun/security/provider/SHA", "implCompress") => |scene, args| compress32(scene, args, 1, sha1::block_api::compress),
-        ("sun/security/provider/SHA2", "implCompress") => |scene, args| compress32(scene, args, 2, sha2::block_api::compress256),
+        ("sun/security/provider/MD5", "implCompress") => {
+            |scene, args| compress32(scene, args, 0, md5::block_api::compress)
+        }
+        ("sun/security/provider/SHA", "implCompress") => {
+            |scene, args| compress32(scene, args, 1, sha1::block_api::compress)
+        }
+        ("sun/security/provider/SHA2", "implCompress") => {
+            |scene, args| compress32(scene, args, 2, sha2::block_api::compress256)
+        }
         ("sun/security/provider/SHA5", "implCompress") => compress64,
         ("java/math/BigInteger", "implMulAdd") => multiply_add,
         ("java/math/BigInteger", "implMultiplyToLen") => multiply,
@@ -19,14 +25,25 @@ pub(super) fn leaf(class: &str, name: &str, _: &str) -> Option<Leaf> {
 }
 
 /// The address of a digest's state, and a copy of the block that it is given.
-fn operands<const BLOCK: usize>(scene: &mut Scene, args: &Slots, digest: usize, words: usize) -> Option<(u32, [u8; BLOCK])> {
+fn operands<const BLOCK: usize>(
+    scene: &mut Scene,
+    args: &Slots,
+    digest: usize,
+    words: usize,
+) -> Option<(u32, [u8; BLOCK])> {
     let state = scene.memory.reference(args[0].object().non_null()?.at(scene.known.digest_states[digest]));
-    let (state, block) = (scene.range(state.into(), 0, words as i32, 1)?, scene.range(args[1], args[2].int(), BLOCK as i32, 1)?);
+    let (state, block) =
+        (scene.range(state.into(), 0, words as i32, 1)?, scene.range(args[1], args[2].int(), BLOCK as i32, 1)?);
     scene.cost += BLOCK as u32;
     Some((state, *scene.memory.bytes(block, BLOCK).first_chunk()?))
 }
 
-fn compress32<const WORDS: usize>(scene: &mut Scene, args: &Slots, digest: usize, compress: fn(&mut [u32; WORDS], &[[u8; 64]])) -> Option<Slot> {
+fn compress32<const WORDS: usize>(
+    scene: &mut Scene,
+    args: &Slots,
+    digest: usize,
+    compress: fn(&mut [u32; WORDS], &[[u8; 64]]),
+) -> Option<Slot> {
     let (address, block) = operands(scene, args, digest, WORDS)?;
     let mut state = std::array::from_fn(|word| scene.memory.u32(address.wrapping_add(word as u32 * 4)));
     compress(&mut state, &[block]);
@@ -48,7 +65,9 @@ fn add_product(scene: &mut Scene, target: u32, source: u32, length: i32, factor:
     let (source, target) = scene.memory.split(source, bytes, target, bytes);
     let words = target.as_chunks_mut().0.iter_mut().zip(source.as_chunks().0).rev();
     words.fold(0, |carry, (sum, &word)| {
-        let total = u64::from(u32::from_le_bytes(word)) * u64::from(factor) + u64::from(u32::from_le_bytes(*sum)) + u64::from(carry);
+        let total = u64::from(u32::from_le_bytes(word)) * u64::from(factor)
+            + u64::from(u32::from_le_bytes(*sum))
+            + u64::from(carry);
         *sum = (total as u32).to_le_bytes();
         (total >> 32) as u32
     })
@@ -67,10 +86,12 @@ fn multiply(scene: &mut Scene, &[x, x_length, y, y_length, product, ..]: &Slots)
     let (rows, columns) = (x_length.int(), y_length.int());
     let is_usual = rows > 0 && columns > 0 && rows.checked_mul(columns)? <= MAX_STEPS;
     (is_usual && product.object() != x.object() && product.object() != y.object()).then_some(())?;
-    let (x, y, target) = (scene.range(x, 0, rows, 4)?, scene.range(y, 0, columns, 4)?, scene.range(product, 0, rows + columns, 4)?);
+    let (x, y, target) =
+        (scene.range(x, 0, rows, 4)?, scene.range(y, 0, columns, 4)?, scene.range(product, 0, rows + columns, 4)?);
     scene.memory.bytes_mut(target, (rows + columns) as usize * 4).fill(0);
     for offset in (0..rows as u32).rev().map(|row| row * 4) {
-        let carry = add_product(scene, target.wrapping_add(offset + 4), y, columns, scene.memory.u32(x.wrapping_add(offset)));
+        let carry =
+            add_product(scene, target.wrapping_add(offset + 4), y, columns, scene.memory.u32(x.wrapping_add(offset)));
         scene.memory.set_u32(target.wrapping_add(offset), carry);
     }
     Some(product)

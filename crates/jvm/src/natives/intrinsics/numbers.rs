@@ -23,7 +23,9 @@ pub(super) fn leaf(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         (MATH, "tan", _) => |_, args| some(args[0].double().tan()),
         (MATH, "exp", _) => |_, args| some(args[0].double().exp()),
         (MATH, "log", _) => |_, args| some(args[0].double().ln()),
-        (MATH, "pow", _) => |_, args| args[2].double().is_finite().then(|| args[0].double().powf(args[2].double()).into()),
+        (MATH, "pow", _) => {
+            |_, args| args[2].double().is_finite().then(|| args[0].double().powf(args[2].double()).into())
+        }
         (MATH, "floor", _) => |_, args| some(args[0].double().floor()),
         (MATH, "ceil", _) => |_, args| some(args[0].double().ceil()),
         (MATH, "fma", "(DDD)D") => |_, args| some(args[0].double().mul_add(args[2].double(), args[4].double())),

@@ -1,0 +1,10 @@
+//! The VM, through its public API, on JDK 17, 21 and 25. `scripts/install-java.sh` installs what these tests need.
+
+mod containment;
+mod control;
+mod damaged;
+mod differential;
+mod jars;
+mod limits;
+mod numbers;
+mod support;
