@@ -23,6 +23,9 @@ pub struct Config {
     /// The file that this was read from, which no session may see.
     #[serde(skip)]
     pub(crate) source: Option<PathBuf>,
+    /// More real paths that no session may see.
+    #[serde(skip)]
+    pub hidden: Vec<PathBuf>,
     /// `None` is the current folder, unless that would expose too much.
     pub workspace: Option<PathBuf>,
     pub sandbox: Choice,

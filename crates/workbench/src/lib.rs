@@ -6,6 +6,7 @@ mod channel;
 mod config;
 mod console;
 mod error;
+mod extension;
 mod hooks;
 mod job;
 mod outcome;
@@ -21,14 +22,15 @@ mod workbench;
 
 pub use config::{Config, ConfigError, decode_text};
 pub use error::ToolError;
+pub use extension::{Extension, Sites};
 pub use hooks::{Call, Gate, Journal, JournalEntry, Observer};
 pub use job::Caller;
-pub use outcome::{Image, Outcome};
+pub use outcome::{Image, Outcome, Report};
 pub use output::printable;
 pub use reference::tool_reference;
 pub use reply::Reply;
 pub use site::{Confinement, Site, Storage};
-pub use tool::Definition;
+pub use tool::{Definition, excerpt};
 pub use workbench::Workbench;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

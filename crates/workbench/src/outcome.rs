@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::output::{Capture, Streams};
 
 /// A tool's typed result fields.
-pub(crate) trait Report: Serialize + JsonSchema {
+pub trait Report: Serialize + JsonSchema {
     /// The same facts for a reader. The streams and notices are added around it.
     fn text(&self) -> String;
 }

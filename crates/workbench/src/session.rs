@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use crate::job::Lanes;
 use crate::output::{Store, printable};
-use crate::{Confinement, Site, ToolError, lock};
+use crate::{Confinement, Site, Sites, ToolError, lock};
 
 type TellOperator = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -54,6 +54,7 @@ async fn write(sandbox: &Sandbox, path: &Path, content: &str) -> io::Result<()> 
 
 pub(crate) struct Sessions {
     site: Arc<Site>,
+    pub(crate) sites: Option<Arc<dyn Sites>>,
     confinement: Result<Confinement, String>,
     store: Arc<Store>,
     tell_operator: TellOperator,
@@ -67,7 +68,7 @@ impl Sessions {
         store: Arc<Store>,
         tell_operator: TellOperator,
     ) -> Self {
-        Self { site: Arc::new(site), confinement, store, tell_operator, by_name: Mutex::default() }
+        Self { site: Arc::new(site), sites: None, confinement, store, tell_operator, by_name: Mutex::default() }
     }
 
     pub(crate) fn site(&self) -> &Site {
@@ -92,7 +93,7 @@ impl Sessions {
             self.close(name).await;
         }
         let slot = self.slot(name)?;
-        let started = slot.get_or_try_init(|| self.start()).await.cloned();
+        let started = slot.get_or_try_init(|| self.start(name)).await.cloned();
         match &started {
             Ok(session) if was_lost => session.notify(
                 "The session's sandbox had ended, and this is a new one: variables, processes and /tmp are gone.",
@@ -112,13 +113,23 @@ impl Sessions {
         Ok(Arc::clone(by_name.entry(name.to_owned()).or_default()))
     }
 
-    async fn start(&self) -> Result<Arc<Session>, ToolError> {
+    async fn start(&self, name: &str) -> Result<Arc<Session>, ToolError> {
         let confinement = self.confinement.clone().map_err(ToolError::Unavailable)?;
-        let site = Arc::clone(&self.site);
+        let own = match &self.sites {
+            Some(sites) => sites.site_of(name, &self.site).await?,
+            None => None,
+        };
+        let site = own.unwrap_or_else(|| Arc::clone(&self.site));
         let start = async {
-            let sandbox = Sandbox::start(&site.spec(confinement.backend)?, site.targets()).await?;
+            let sandbox = Sandbox::start(&site.spec(confinement.backend)?, &[]).await?;
             for (name, content) in site.home_files() {
                 write(&sandbox, &sandbox.home().join(name), content).await?;
+            }
+            // The operator may add one meanwhile, and only a session that has started is told.
+            let mut opened = Vec::new();
+            while let Some(target) = site.targets().into_iter().find(|target| !opened.contains(target)) {
+                sandbox.allow(&target).await?;
+                opened.push(target);
             }
             io::Result::Ok(sandbox)
         };
@@ -164,15 +175,18 @@ impl Sessions {
         match event {
             Event::Blocked(place) => format!(
                 "A connection to {place} was blocked: it is not a declared target. The operator can allow it with \
-                 `--allow {place}`."
+                 `{}`.",
+                site.how_to_allow(place)
             ),
             Event::LookedUp(name) => format!(
                 "{name} was looked up, but is not a declared target, so connections to it are blocked. The operator \
-                 can allow one with `--allow {name}:PORT`."
+                 can allow one with `{}`.",
+                site.how_to_allow(&format!("{name}:PORT"))
             ),
             Event::NothingListens(place) => format!(
-                "Nothing listens on {place} in the sandbox. The host's {place} is blocked unless the operator adds \
-                 `--allow {place}`."
+                "Nothing listens on {place} in the sandbox. The host's {place} is blocked unless the operator allows \
+                 it with `{}`.",
+                site.how_to_allow(place)
             ),
             Event::Unreachable { target, reason } => {
                 format!("The declared target {target} cannot be reached: {reason}.")

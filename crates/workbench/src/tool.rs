@@ -147,26 +147,7 @@ pub(crate) trait AnyTool: Send + Sync {
 #[async_trait]
 impl<T: Tool> AnyTool for T {
     fn define(&self, site: &Site) -> Definition {
-        let milliseconds = |about: String| json!({"type": "integer", "minimum": 0, "description": about});
-        let mut common = Map::new();
-        if let Kind::Runner(..) = T::KIND {
-            let (default, most) = (default_timeout(T::KIND, site), site.config.limits.max_timeout_ms);
-            let about = format!("Milliseconds after which the work is ended. Default {default}, at most {most}.");
-            common.insert("timeout".into(), milliseconds(about));
-        }
-        if let Kind::Runner(..) | Kind::Follower = T::KIND {
-            let about = "Milliseconds to wait for the result before returning `running`; the work goes on.";
-            common.insert("wait".into(), milliseconds(format!("{about} Default {DEFAULT_WAIT_MS}.")));
-        }
-        let about = "Which sandbox to use. Each name is a separate one, made on first use. Default \"default\".";
-        common.insert("session".into(), json!({"type": "string", "description": about}));
-
-        let mut input_schema = schema::of_input::<T::Input>();
-        if let Some(Value::Object(properties)) = input_schema.get_mut("properties") {
-            properties.extend(common);
-        }
-        let output_schema = schema::of_output::<T::Output>();
-        Definition { name: T::NAME, description: T::description(site), input_schema, output_schema, kind: T::KIND }
+        define::<T::Input, T::Output>(T::NAME, T::KIND, T::description(site), site)
     }
 
     async fn call(&self, arguments: Map<String, Value>, context: &Context<'_>) -> Result<Outcome, ToolError> {
@@ -174,7 +155,35 @@ impl<T: Tool> AnyTool for T {
     }
 }
 
-fn parse<T: for<'de> Deserialize<'de>>(arguments: Map<String, Value>) -> Result<T, ToolError> {
+pub(crate) fn define<I: JsonSchema, O: JsonSchema>(
+    name: &'static str,
+    kind: Kind,
+    description: String,
+    site: &Site,
+) -> Definition {
+    let milliseconds = |about: String| json!({"type": "integer", "minimum": 0, "description": about});
+    let mut common = Map::new();
+    if let Kind::Runner(..) = kind {
+        let (default, most) = (default_timeout(kind, site), site.config.limits.max_timeout_ms);
+        let about = format!("Milliseconds after which the work is ended. Default {default}, at most {most}.");
+        common.insert("timeout".into(), milliseconds(about));
+    }
+    if let Kind::Runner(..) | Kind::Follower = kind {
+        let about = "Milliseconds to wait for the result before returning `running`; the work goes on.";
+        common.insert("wait".into(), milliseconds(format!("{about} Default {DEFAULT_WAIT_MS}.")));
+    }
+    let about = "Which sandbox to use. Each name is a separate one, made on first use. Default \"default\".";
+    common.insert("session".into(), json!({"type": "string", "description": about}));
+
+    let mut input_schema = schema::of_input::<I>();
+    if let Some(Value::Object(properties)) = input_schema.get_mut("properties") {
+        properties.extend(common);
+    }
+    let output_schema = schema::of_output::<O>();
+    Definition { name, description, input_schema, output_schema, kind }
+}
+
+pub(crate) fn parse<T: for<'de> Deserialize<'de>>(arguments: Map<String, Value>) -> Result<T, ToolError> {
     // From text, because a number in a `Value` that does not fit is only called "invalid".
     let text = Value::Object(arguments).to_string();
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).map_err(|error| {
@@ -188,7 +197,7 @@ fn parse<T: for<'de> Deserialize<'de>>(arguments: Map<String, Value>) -> Result<
 }
 
 /// Shortens text that a caller chose, for an error message.
-pub(crate) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     const END_BYTES: usize = 150;
     if text.len() <= 2 * END_BYTES {
         return text.to_owned();

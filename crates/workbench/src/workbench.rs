@@ -1,16 +1,19 @@
 //! The path of a call: gates, the tool, observers, the cut to size, the journal.
 
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Map, Value};
+use tinkerbox_sandbox::{Backend, Target};
 
+use crate::extension::Added;
 use crate::output::Store;
 use crate::session::Sessions;
 use crate::tool::{AnyTool, Context, excerpt};
 use crate::{
-    Call, Caller, ConfigError, Confinement, Definition, Gate, Journal, JournalEntry, Observer, Outcome, Reply, Site,
-    ToolError, tools,
+    Call, Caller, ConfigError, Confinement, Definition, Extension, Gate, Journal, JournalEntry, Observer, Outcome,
+    Reply, Site, Sites, ToolError, tools,
 };
 
 const DEFAULT_SESSION: &str = "default";
@@ -48,6 +51,30 @@ impl Workbench {
 
     pub fn add_observer(&mut self, observer: Arc<dyn Observer>) {
         self.observers.push(observer);
+    }
+
+    /// Lists the tool after those that are there.
+    pub fn add_tool(&mut self, tool: impl Extension) {
+        let tool = Added(tool);
+        self.tools.push((tool.define(self.site()), Box::new(tool)));
+    }
+
+    pub fn set_sites(&mut self, sites: Arc<dyn Sites>) {
+        self.sessions.sites = Some(sites);
+    }
+
+    /// Lets the sessions of `site` reach one more target, from now on. It replaces one that it contradicts.
+    pub async fn allow(&self, site: &Site, target: &Target) -> io::Result<()> {
+        if let Ok(Confinement { backend: Backend::Landlock, .. }) = self.confinement() {
+            return Err(io::Error::other("the Landlock sandbox has no network; install bubblewrap"));
+        }
+        site.declare(target);
+        for (_, session) in self.sessions.all() {
+            if std::ptr::eq(site, &*session.site) && session.sandbox.is_alive() {
+                session.sandbox.allow(target).await?;
+            }
+        }
+        Ok(())
     }
 
     pub fn set_journal(&mut self, journal: Arc<dyn Journal>) {

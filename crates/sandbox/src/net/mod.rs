@@ -4,7 +4,7 @@ mod dns;
 pub(crate) mod tap;
 mod target;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4};
 use std::os::fd::{AsFd, OwnedFd};
@@ -45,6 +45,8 @@ struct Shared {
 struct Record {
     names: dns::Names,
     declared: Vec<Endpoint>,
+    /// What each declared endpoint leads to now. Declaring it again may change that.
+    routes: BTreeMap<Endpoint, Target>,
     looked_up: BTreeSet<String>,
     refused: BTreeSet<Endpoint>,
     unreachable: Vec<Event>,
@@ -70,6 +72,7 @@ impl Network {
     pub(crate) async fn allow(&self, target: &Target, keeper: &keeper::Client) -> io::Result<()> {
         let addresses: Vec<IpAddr> = {
             let mut record = self.shared.record();
+            record.routes.insert(target.seen.clone(), target.clone());
             if record.declared.contains(&target.seen) {
                 return Ok(());
             }
@@ -154,7 +157,8 @@ impl Shared {
                 continue;
             };
             let Ok(permit) = Arc::clone(&self.connections).acquire_owned().await else { return };
-            let (shared, target) = (Arc::clone(&self), target.clone());
+            let target = self.record().routes.get(&target.seen).unwrap_or(&target).clone();
+            let shared = Arc::clone(&self);
             connections.spawn(async move {
                 shared.join(guest, &target).await;
                 drop(permit);

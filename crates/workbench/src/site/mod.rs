@@ -8,14 +8,14 @@ mod toolchains;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use tinkerbox_sandbox::{Backend, Limits, Sandbox, Spec, Target, find_program, is_system_path};
 
 pub use confinement::Confinement;
 pub use storage::Storage;
 
-use crate::{Config, ConfigError};
+use crate::{Config, ConfigError, lock};
 use toolchains::Toolchains;
 
 /// Nothing in a session has a person in front of it to quit a pager or an editor.
@@ -39,11 +39,20 @@ pub struct Site {
     pub(crate) storage: Storage,
     workspace: PathBuf,
     workspace_warning: Option<String>,
-    targets: Vec<Target>,
+    apart: Option<Apart>,
+    targets: Mutex<Vec<Target>>,
     mounts: Vec<PathBuf>,
     environment: BTreeMap<String, String>,
     toolchains: Toolchains,
     git_settings: OnceLock<String>,
+}
+
+/// What sets a session's own site apart from the shared one.
+#[derive(Debug)]
+struct Apart {
+    /// Not visible here, but other sessions' guests can write to it.
+    shared_workspace: PathBuf,
+    allow_flags: String,
 }
 
 impl Site {
@@ -68,7 +77,8 @@ impl Site {
             *interpreter = python::locate(interpreter, &toolchains, &workspace)?;
         }
         Ok(Self {
-            targets: targets(&config)?,
+            apart: None,
+            targets: targets(&config)?.into(),
             environment: config.env.iter().filter_map(|entry| variable(entry).transpose()).collect::<Result<_, _>>()?,
             config,
             storage,
@@ -89,8 +99,48 @@ impl Site {
         self.workspace_warning.as_deref()
     }
 
-    pub fn targets(&self) -> &[Target] {
-        &self.targets
+    /// A site with the same settings, which shares no workspace, target or package cache with this one.
+    /// `allow_flags` are those that make `tinkerbox allow` mean the new site.
+    pub fn apart(&self, workspace: PathBuf, targets: Vec<Target>, allow_flags: String) -> Self {
+        Self {
+            config: self.config.clone(),
+            storage: self.storage.clone(),
+            workspace,
+            workspace_warning: None,
+            apart: Some(Apart { shared_workspace: self.workspace.clone(), allow_flags }),
+            targets: targets.into(),
+            mounts: self.mounts.clone(),
+            environment: self.environment.clone(),
+            toolchains: self.toolchains.clone(),
+            git_settings: self.git_settings.clone(),
+        }
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    pub fn targets(&self) -> Vec<Target> {
+        lock(&self.targets).clone()
+    }
+
+    pub(crate) fn declare(&self, target: &Target) {
+        let mut targets = lock(&self.targets);
+        targets.retain(|other| other != target && !other.contradicts(target));
+        targets.push(target.clone());
+    }
+
+    /// What the operator would type to declare `place`.
+    pub(crate) fn how_to_allow(&self, place: &str) -> String {
+        match &self.apart {
+            Some(apart) => format!("tinkerbox allow {place} {}", apart.allow_flags),
+            None => format!("--allow {place}"),
+        }
+    }
+
+    /// The workspace of ordinary sessions, in which the host trusts nothing.
+    fn shared_workspace(&self) -> &Path {
+        self.apart.as_ref().map_or(&self.workspace, |apart| &apart.shared_workspace)
     }
 
     /// The installations outside the system folders that sessions can use.
@@ -100,8 +150,8 @@ impl Site {
 
     pub(crate) fn spec(&self, backend: Backend) -> io::Result<Spec> {
         let mut pythons = Toolchains::default();
-        for interpreter in self.python_candidates() {
-            pythons.add_python(&interpreter, &self.workspace);
+        for interpreter in self.python_candidates().iter().filter(|path| !path.starts_with(&self.workspace)) {
+            pythons.add_python(interpreter, self.shared_workspace());
         }
         let managed = self.storage.python_folder();
         storage::create(&managed)?;
@@ -110,7 +160,10 @@ impl Site {
             // Only what exists can be hidden, and a guest must not be the one to make it.
             storage::create(&config_folder)?;
         }
-        let own = [self.storage.data_folder().to_owned(), config_folder].into_iter().chain(self.config.source.clone());
+        let own = [self.storage.data_folder().to_owned(), config_folder]
+            .into_iter()
+            .chain(self.config.source.clone())
+            .chain(self.config.hidden.iter().cloned());
         let mut hidden: Vec<_> =
             own.chain(self.toolchains.credentials.iter().cloned()).chain(pythons.credentials).collect();
         hidden.retain(|path| path.exists());
@@ -121,7 +174,7 @@ impl Site {
             read_only: [self.toolchains.read_only.clone(), pythons.read_only, self.mounts.clone(), vec![managed]]
                 .concat(),
             hidden,
-            caches: self.storage.caches_of(&self.workspace)?,
+            caches: if self.apart.is_some() { Vec::new() } else { self.storage.caches_of(&self.workspace)? },
             scratch_parent: self.storage.folder("run")?,
             limits: Limits {
                 memory_bytes: limits.memory.0,
@@ -161,7 +214,7 @@ impl Site {
 
     /// The files that a guest's home folder starts with.
     pub(crate) fn home_files(&self) -> [(&'static str, &str); 2] {
-        let git = self.git_settings.get_or_init(|| git_settings(&self.workspace));
+        let git = self.git_settings.get_or_init(|| git_settings(self.shared_workspace()));
         [(".pwn.conf", "[update]\ninterval=never\n"), (".gitconfig", git)]
     }
 }

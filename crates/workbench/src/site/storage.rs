@@ -59,7 +59,7 @@ impl Storage {
     }
 
     /// Makes a folder in the data folder.
-    pub(crate) fn folder(&self, name: &str) -> io::Result<PathBuf> {
+    pub fn folder(&self, name: &str) -> io::Result<PathBuf> {
         let path = self.data.join(name);
         create(&path).map(|()| path)
     }

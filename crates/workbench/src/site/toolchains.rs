@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// What sandboxes need in order to use the operator's toolchains.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Toolchains {
     pub(super) read_only: Vec<PathBuf>,
     /// Files under those folders where package managers keep tokens.
