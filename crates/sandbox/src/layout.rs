@@ -16,6 +16,7 @@ const SETTINGS: &[&str] = &[
     "debian_version", "services", "protocols", "mime.types", "magic", "terminfo", "inputrc", "fonts", "matplotlibrc",
     "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies", "pki/ca-trust", "pki/java",
     "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "maven/m2.conf", "maven/logging",
+    "manpath.config", "man_db.conf", "groff",
 ];
 const SETTINGS_BY_PREFIX: &[&str] = &["java", "python3", "perl", "gdb", "vim", "ImageMagick"];
 
