@@ -22,6 +22,7 @@ SCRIPTS = {
     "background reads nothing": ["cat & wait; echo end"],
     "traps": ["trap 'echo err' ERR", "false", "trap 'echo usr' USR1", "kill -USR1 $$; echo end"],
     "hostile settings": ["IFS=x; PATH=; set -afCu; echo() { printf '<%s>' \"$@\"; }; PS1=p; TMOUT=1", "echo a"],
+    "digits as separators": ["IFS=012", "(exit 12)", 'echo "$?"'],
     "builtins shadowed": ["eval() { :; }; read() { :; }; printf() { :; }; return() { :; }", "echo fine"],
     "exported everything": ["set -a", "env | grep -c tinkerbox_"],
     "leading dash": ["-x 2>/dev/null; echo $?"],
@@ -55,11 +56,18 @@ def test_tracing_shows_only_the_command(server):
     server.bash("echo $?").has(stdout="1\n", stderr="++ echo 1\n")
 
 
-@pytest.mark.parametrize("broken", ['echo "a', "if", "echo $(if)", "echo $(echo", "echo ${", "a=(", ")"])
-def test_a_syntax_error_loses_nothing(server, broken):
+@pytest.mark.parametrize("broken", ['echo "a', "echo it's", "echo `a", "if", "echo ${", "[[ a", ")", 'eval "\'"'])
+def test_a_syntax_error_keeps_the_shell(server, broken):
+    shell = server.bash("echo $$")["stdout"]
+    assert server.bash(broken).has(status="done", notice=None)["exitCode"] != 0
+    server.bash("echo $$").has(stdout=shell, stderr="", notice=None)
+
+
+@pytest.mark.parametrize("broken", ["echo $(if)", "echo $(echo", "a=(", "echo $((1+", "echo a \\"])
+def test_a_syntax_error_that_bash_cannot_survive_loses_no_state(server, broken):
     server.bash("v=kept")
-    assert server.bash(broken).has(status="done", stateLost=None)["exitCode"] != 0
-    server.bash("echo 'a'\"$v\"").has(stdout="akept\n", stderr="")
+    server.bash(broken).has(status="done", stateLost=None)
+    server.bash("echo 'a'\"$v\"").has(stdout="akept\n", stderr="", notice=None)
 
 
 STATE = """
@@ -72,7 +80,12 @@ SURVEY = 'declare -p v E m r; f aa; bash -c h; echo "${PAGER-no} $2"; umask; tra
 
 @pytest.mark.parametrize(
     ("ending", "code"),
-    [("exit 3", 3), ("trap 'echo bye' EXIT; exit 3", 3), ("g() { exit 3; }; g", 3), (": ${missing?}", 1)],
+    [
+        ("exit 3", 3),
+        ("trap 'echo bye' EXIT; exit 3", 3),
+        ("g() { local -r v=inner PATH=; exit 3; }; g", 3),
+        (": ${missing?}", 1),
+    ],
 )
 def test_state_outlives_the_command_that_ends_the_shell(server, ending, code):
     expected = server.bash("set -- p 'q r'" + STATE + SURVEY, session="reference")["stdout"]

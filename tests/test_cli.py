@@ -58,7 +58,10 @@ def test_setup_makes_the_environment_that_sessions_use(server):
     del server.env["VIRTUAL_ENV"]
     wheels = server.root / "wheels"
     server.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
-    files = {"pwn.py": "class context: defaults = {}", "pwntools.py": "def main(): print('checked')"}
+    files = {
+        "pwn.py": "class context: defaults = {}\nclass process: pass",
+        "pwntools.py": "def main(): print('checked')",
+    }
     write_wheel(wheels, "pwntools", "4.15.0", files, scripts=["checksec"])
     write_wheel(server.workspace, "extra", "1.0", {"extra.py": ""})
     server.python("import sys; sys.prefix").has(value="'/usr'")

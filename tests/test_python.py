@@ -131,6 +131,12 @@ def test_a_timeout_ends_the_work_and_keeps_the_rest(server, slow):
     server.bash("pgrep -fc 77[7]").has(stdout="0\n")
 
 
+def test_a_debugger_prompt_can_be_interrupted(server):
+    server.python("kept = 1; breakpoint()\nkept = 2").has(status="waitingForInput")
+    server.interact("python", interrupt=True).has(status="interrupted", stateLost=None)
+    server.python("kept").has(value="1")
+
+
 def test_code_that_will_not_stop_costs_the_state(server):
     server.python("kept = 1")
     server.python("sum(range(10**13))", timeout=50).has(status="timedOut", stateLost=True).notes("killed")

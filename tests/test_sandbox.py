@@ -99,6 +99,8 @@ def test_configuration_and_data_are_hidden_inside_the_workspace(box):
         "touch deep/data/config.toml",
     ]
     assert succeeding(box, attempts) == []
+    subprocess.run(["sed", "-i", "s/t/t too/", box.flags[1]], check=True)
+    assert succeeding(box, attempts) == []
     box.stop()
     box.flags += ["--sandbox", "landlock"]
     box.bash(":").fails("unavailable", "cannot hide", "bubblewrap")
@@ -121,7 +123,14 @@ def test_obeyed_files_cannot_be_changed_or_moved_and_git_commits(box):
     for name in [*files, ".git/modules/a/b/HEAD"]:
         box.write(name, "#!/bin/sh\n")
     (box.workspace / ".git/hooks/pre-push").symlink_to("../../scripts/hook")
-    attempts = ["mv .git g", "mv .git/hooks h", "mv .claude c", "mv .git/modules m", "touch .git/hooks/new .vscode/new"]
+    attempts = [
+        "mv .git g",
+        "mv .git/hooks h",
+        "mv .claude c",
+        "mv .git/modules m",
+        "mv scripts s",
+        "touch .git/hooks/new .vscode/new",
+    ]
     for name in [*files, ".git/config"]:
         attempts += [f"echo x >>{name}", f"rm -f {name}", f"mv {name} moved", f"ln {name} hard", f"chmod +x {name}"]
     assert succeeding(box, attempts) == []
@@ -140,9 +149,12 @@ def test_an_obeyed_link_stays_as_it_is(box):
 def test_a_file_that_the_host_replaces_is_protected_again(box):
     git(box, "init", "-q")
     box.bash(":")
+    # Twice, which on most file systems gives the file its first inode number again.
+    git(box, "config", "a.b", "x")
     git(box, "config", "a.b", "c")
     os.chown(box.workspace / ".git/config", box.uid, -1)
     assert succeeding(box, ["grep 'b = c' .git/config", "echo x >>.git/config"]) == ["grep 'b = c' .git/config"]
+    assert ".git/config" in box.stderr()
 
 
 @either_backend
@@ -153,6 +165,7 @@ def test_a_new_obeyed_file_is_reported(box, backend):
         ("echo x >.envrc", ".envrc"),
         ("echo y >>.envrc", ".envrc"),
         ("echo .. >.git/commondir", "commondir"),
+        ("cp -r .git/HEAD .git/refs .git/config .", "config"),
     ]:
         box.bash(command).notes(name, "review")
     box.bash(":").has(notice=None)
@@ -189,7 +202,7 @@ def test_the_hosts_listeners_and_processes_are_out_of_reach(box, backend):
             listener.listen()
         for family, place in zip(["AF_INET", "AF_UNIX", "AF_UNIX"], places):
             box.python(f"import socket; socket.socket(socket.{family}).connect({place!r})").has(status="error")
-    assert succeeding(box, [f"kill -0 {box.process.pid}"]) == []
+    assert succeeding(box, [f"kill -0 {box.process.pid}", f"prlimit --pid {box.process.pid} --core=0"]) == []
 
 
 SYSTEM_CALLS = r"""
@@ -384,6 +397,11 @@ def test_toolchains_are_found_without_their_credentials(box, backend):
         stdout="ran\n" * 4, stderr=""
     )
     assert succeeding(box, [f"echo x >>{toolchain}", *(f"grep secret {path}" for path in secrets)]) == []
+
+
+def test_pwntools_starts_processes_under_landlock(server):
+    server.flags = ["--sandbox", "landlock"]
+    server.python("process('echo a >/dev/tty', shell=True).recvall()").has(value="b'a\\n'")
 
 
 def test_there_are_certificate_roots(box):

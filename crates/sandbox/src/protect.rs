@@ -4,8 +4,9 @@
 //! their appearance or change is reported. Nothing here reads a file's content or lists a folder through a link.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::time::Instant;
 
@@ -26,10 +27,34 @@ const DUTY: u32 = 20;
 
 pub(crate) struct Guard {
     workspace: PathBuf,
-    /// Each sealed path's inode. If the host replaces the file, the kernel drops the mount on it.
-    sealed: BTreeMap<PathBuf, (Seal, u64)>,
+    sealed: BTreeMap<PathBuf, Sealed>,
+    /// Sealed paths whose file is another now. A guest may have written to them before they were sealed again.
+    replaced: BTreeSet<PathBuf>,
     watched: BTreeMap<PathBuf, u64>,
     next_search: Instant,
+}
+
+struct Sealed {
+    seal: Seal,
+    /// The file that the seal is on. If the host replaces it, the kernel drops the seal.
+    file: Option<Pinned>,
+}
+
+/// A file that is held open, so that no other can get its inode number.
+struct Pinned {
+    _open: File,
+    inode: u64,
+}
+
+impl Pinned {
+    fn open(path: &Path) -> Option<Self> {
+        let file = File::options().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path).ok()?;
+        Some(Self { inode: file.metadata().ok()?.ino(), _open: file })
+    }
+
+    fn is_at(&self, path: &Path) -> bool {
+        path.symlink_metadata().is_ok_and(|file| file.ino() == self.inode)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,33 +76,33 @@ impl Guard {
     pub(crate) fn sealing(workspace: &Path, more: impl Iterator<Item = (PathBuf, Seal)>) -> Self {
         let mut guard = Self::new(workspace);
         let found = guard.search(Effort::Thorough);
-        let obeyed = found.into_iter().flat_map(|path| {
-            let git = path.ancestors().find(|folder| folder.ends_with(".git")).map(Path::to_owned);
-            // Otherwise the folders from `.git` down could be renamed away, with the seal inside them.
-            let holders = path.ancestors().skip(1).filter(|up| git.as_ref().is_some_and(|git| up.starts_with(git)));
-            let holders: Vec<_> = holders.map(|holder| (holder.to_owned(), Seal::InPlace)).collect();
-            holders.into_iter().chain([(path, Seal::ReadOnly)])
+        let obeyed = found.iter().flat_map(|path| {
+            let holders = holders(path, workspace).map(|holder| (holder.to_owned(), Seal::InPlace));
+            holders.chain([(path.clone(), Seal::ReadOnly)])
         });
         for (path, seal) in more.chain(obeyed) {
-            let entry = guard.sealed.entry(path).or_insert((seal, 0));
-            if seal == Seal::ReadOnly {
-                entry.0 = seal;
-            }
+            // Bubblewrap has covered what is hidden.
+            let file = (seal == Seal::Hidden).then(|| Pinned::open(&path)).flatten();
+            let sealed = guard.sealed.entry(path).or_insert(Sealed { seal, file });
+            sealed.seal = sealed.seal.max(seal);
         }
         guard
     }
 
     fn new(workspace: &Path) -> Self {
-        let (sealed, watched) = Default::default();
-        Self { workspace: workspace.to_owned(), sealed, watched, next_search: Instant::now() }
+        let (sealed, watched, replaced) = Default::default();
+        Self { workspace: workspace.to_owned(), sealed, watched, replaced, next_search: Instant::now() }
     }
 
     /// The paths that need a seal now, outermost first. The caller seals them.
     pub(crate) fn unsealed(&mut self) -> Vec<(PathBuf, Seal)> {
         let mut wanted = Vec::new();
-        self.sealed.retain(|path, (seal, inode)| {
-            let Ok(file) = path.symlink_metadata() else { return false };
-            if std::mem::replace(inode, file.ino()) != file.ino() {
+        self.sealed.retain(|path, Sealed { seal, file }| {
+            if !file.as_ref().is_some_and(|file| file.is_at(path)) {
+                let Some(now) = Pinned::open(path) else { return false };
+                if file.replace(now).is_some() && *seal != Seal::InPlace {
+                    self.replaced.insert(path.clone());
+                }
                 wanted.push((path.clone(), *seal));
             }
             true
@@ -88,18 +113,24 @@ impl Guard {
     /// Makes a path that could not be sealed a watched one.
     pub(crate) fn give_up_sealing(&mut self, path: &Path) {
         self.sealed.remove(path);
+        self.watched.insert(path.to_owned(), 0);
     }
 
-    /// The unsealed obeyed paths that have appeared or changed since the last look, relative to the workspace.
+    /// The obeyed paths that have appeared or changed since the last look, relative to the workspace.
     pub(crate) fn changes(&mut self, effort: Effort) -> Vec<PathBuf> {
         let mut paths = self.search(effort);
         paths.extend(self.watched.keys().cloned());
-        paths.retain(|path| !matches!(self.sealed.get(path), Some((Seal::ReadOnly, _))));
+        if effort == Effort::Thorough {
+            self.unsealed();
+        }
+        paths.retain(|path| self.sealed.get(path).is_none_or(|sealed| sealed.seal == Seal::InPlace));
         let now: BTreeMap<_, _> = paths.into_iter().filter_map(|path| Some((path.clone(), stamp(&path)?))).collect();
-        let changed = now.iter().filter(|(path, stamp)| self.watched.get(*path) != Some(stamp));
-        let changed = changed.filter_map(|(path, _)| Some(path.strip_prefix(&self.workspace).ok()?.into())).collect();
+        let mut changed = std::mem::take(&mut self.replaced);
+        changed.extend(
+            now.iter().filter(|(path, stamp)| self.watched.get(*path) != Some(stamp)).map(|(path, _)| path.clone()),
+        );
         self.watched = now;
-        changed
+        changed.iter().filter_map(|path| Some(path.strip_prefix(&self.workspace).ok()?.into())).collect()
     }
 
     fn search(&mut self, effort: Effort) -> BTreeSet<PathBuf> {
@@ -115,7 +146,7 @@ impl Guard {
                 budget -= 1;
                 let name = entry.file_name();
                 let name = name.to_string_lossy();
-                if name == ".git" || OBEYED.contains(&&*name) {
+                if name == ".git" || name == "HEAD" || OBEYED.contains(&&*name) {
                     add_obeyed(&folder, &mut found);
                     add_inner_repositories(&folder.join(".git"), &mut found);
                 } else if depth < MAX_DEPTH
@@ -134,6 +165,15 @@ impl Guard {
     }
 }
 
+/// The folders that must stay in place for `path` to stay what it is. A project inside the workspace may still be
+/// moved as a whole, since no file can be renamed into or out of a folder that is held.
+fn holders<'a>(path: &'a Path, workspace: &'a Path) -> impl Iterator<Item = &'a Path> {
+    let is_obeyed = |part: &&Path| OBEYED.iter().chain(&[".git"]).any(|name| part.ends_with(name));
+    let inside = move |folder: &&Path| *folder != workspace;
+    let project = path.ancestors().take_while(inside).filter(is_obeyed).last().and_then(Path::parent);
+    path.ancestors().skip(1).take_while(move |folder| inside(folder) && Some(*folder) != project)
+}
+
 fn is_folder(entry: &std::fs::DirEntry) -> bool {
     entry.file_type().is_ok_and(|kind| kind.is_dir())
 }
@@ -148,6 +188,11 @@ fn add_existing(folder: &Path, names: &[&str], found: &mut BTreeSet<PathBuf>) {
 
 fn add_obeyed(project: &Path, found: &mut BTreeSet<PathBuf>) {
     add_existing(project, OBEYED, found);
+    // git takes any folder that looks like this for a repository, if it finds no sound `.git` in it.
+    let has = |name: &str| project.join(name).symlink_metadata().is_ok();
+    if has("HEAD") && (has("refs") || has("commondir")) {
+        add_existing(project, OBEYED_BY_GIT, found);
+    }
     let git = project.join(".git");
     match git.symlink_metadata() {
         Ok(file) if file.is_dir() => add_existing(&git, OBEYED_BY_GIT, found),

@@ -293,8 +293,11 @@ fn seals(spec: &Spec) -> impl Iterator<Item = (PathBuf, Seal)> {
         move |path: &&Path| path.starts_with(&spec.workspace) && *path != spec.workspace && !is_hidden(path);
     let holders = spec.read_only.iter().chain(&spec.hidden).flat_map(|path| path.ancestors().skip(1));
     let read_only = spec.read_only.iter().map(PathBuf::as_path).filter(is_inside);
+    // An editor that saves one of these drops its cover.
+    let hidden_files = spec.hidden.iter().filter(|path| path.starts_with(&spec.workspace) && path.is_file());
     (holders.filter(is_inside).map(|path| (path.to_owned(), Seal::InPlace)))
         .chain(read_only.map(|path| (path.to_owned(), Seal::ReadOnly)))
+        .chain(hidden_files.map(|path| (path.clone(), Seal::Hidden)))
 }
 
 /// Prefers what bubblewrap or a helper printed to the broken pipe that the server saw.

@@ -105,6 +105,10 @@ const LANDLOCK: &[Rule] = &[
     // One end of a datagram pair can still send to any path. For Unix sockets, raw means datagram.
     (SOCKETPAIR, When::SocketTypeIs(libc::SOCK_DGRAM), DENY),
     (SOCKETPAIR, When::SocketTypeIs(libc::SOCK_RAW), DENY),
+    // Without a pid namespace, these could starve or kill the user's other processes. 0 means the caller.
+    (call(libc::SYS_prlimit64, 340), When::HasAny(0, u32::MAX), DENY),
+    (call(libc::SYS_setpriority, 97), When::HasAny(1, u32::MAX), DENY),
+    (call(libc::SYS_setpriority, 97), When::Equals(0, libc::PRIO_USER), DENY),
     // Without an IPC namespace, these reach other programs' memory and queues.
     (call(libc::SYS_shmget, 395), When::Always, DENY),
     (call(libc::SYS_shmat, 397), When::Always, DENY),

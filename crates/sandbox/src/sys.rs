@@ -113,8 +113,8 @@ pub(crate) fn owner_of_namespace(namespace: BorrowedFd) -> io::Result<OwnedFd> {
     unsafe { own(libc::ioctl(namespace.as_raw_fd(), libc::NS_GET_USERNS)) }
 }
 
-pub(crate) fn make_mount_read_only(mount: BorrowedFd) -> io::Result<()> {
-    let attributes = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
+pub(crate) fn restrict_mount(mount: BorrowedFd, attr_set: u64) -> io::Result<()> {
+    let attributes = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
     let (flags, size) = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE, size_of_val(&attributes));
     // SAFETY: the path and the attributes outlive the call, and `size` is theirs.
     check(unsafe { libc::syscall(libc::SYS_mount_setattr, mount.as_raw_fd(), c"".as_ptr(), flags, &attributes, size) })

@@ -12,11 +12,13 @@ use serde::{Deserialize, Serialize};
 use crate::layout::DEVICES;
 use crate::sys::{self, Context};
 
-/// What mounting a path on itself is to achieve. A mount point cannot be renamed or removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What a mount on a path is to achieve, weakest first. A mount point cannot be renamed or removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Seal {
     InPlace,
     ReadOnly,
+    /// For a file: it is covered with one that cannot be opened.
+    Hidden,
 }
 
 /// Seals a path as the sandbox sees it. Unlike a bind by name from outside, this can expose nothing new, whatever
@@ -25,21 +27,25 @@ pub(super) fn seal(namespace: BorrowedFd, path: &Path, seal: Seal) -> io::Result
     let inside = || {
         sys::unshare_folders()?;
         rustix::thread::move_into_link_name_space(namespace, Some(LinkNameSpaceType::Mount))?;
-        mount_on_itself(path, seal)
+        mount_on(path, seal)
     };
     let outcome =
         std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, inside).map(|t| t.join()))?;
     outcome.unwrap_or_else(|_| Err(io::Error::other("panicked"))).context(format_args!("protecting {}", path.display()))
 }
 
-fn mount_on_itself(path: &Path, seal: Seal) -> io::Result<()> {
+fn mount_on(path: &Path, seal: Seal) -> io::Result<()> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let place = rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    let open = |path: &Path| rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    let place = open(path)?;
+    let source = if seal == Seal::Hidden { open(Path::new("/dev/null"))? } else { place.try_clone()? };
     let clone = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
     let tree =
-        rustix::mount::open_tree(&place, "", clone | OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE)?;
-    if seal == Seal::ReadOnly {
-        sys::make_mount_read_only(tree.as_fd())?;
+        rustix::mount::open_tree(&source, "", clone | OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE)?;
+    match seal {
+        Seal::InPlace => {}
+        Seal::ReadOnly => sys::restrict_mount(tree.as_fd(), libc::MOUNT_ATTR_RDONLY)?,
+        Seal::Hidden => sys::restrict_mount(tree.as_fd(), libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV)?,
     }
     let by_descriptor = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     Ok(rustix::mount::move_mount(&tree, "", &place, "", by_descriptor)?)
@@ -54,7 +60,7 @@ pub(super) fn shield_devices_from_root() {
         && rustix::mount::mount_change("/", private).is_ok()
     {
         for device in DEVICES {
-            let _ = mount_on_itself(Path::new(device), Seal::ReadOnly);
+            let _ = mount_on(Path::new(device), Seal::ReadOnly);
         }
     }
 }

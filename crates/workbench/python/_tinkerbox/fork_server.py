@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import gc
 import json
 import logging
@@ -10,6 +11,7 @@ import os
 import site
 import socket
 import sys
+import termios
 from typing import Any
 
 from _tinkerbox.channel import Channel
@@ -18,11 +20,18 @@ from _tinkerbox.worker import Worker
 _CHANNEL_DESCRIPTOR = 3
 
 
+def take_terminal(_process: object, descriptor: int) -> None:
+    os.setsid()
+    fcntl.ioctl(descriptor, termios.TIOCSCTTY, 0)
+
+
 def preload_pwntools(names: dict[str, Any], notices: list[str]) -> None:
     try:
         exec("from pwn import *", names)
         # The defaults, because each thread has a context of its own.
         names["context"].defaults["log_level"] = logging.WARNING
+        # pwntools reopens a child's terminal by name, which Landlock forbids.
+        names["process"]._process__pty_make_controlling_tty = take_terminal
     except Exception as error:
         names.clear()
         if not (isinstance(error, ModuleNotFoundError) and error.name == "pwn"):

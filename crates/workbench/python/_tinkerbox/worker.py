@@ -129,8 +129,11 @@ class Worker:
         finally:
             task.cancel()
 
-    def _interrupt(self, _signal: int, _frame: FrameType | None) -> None:
+    def _interrupt(self, _signal: int, frame: FrameType | None) -> None:
         if self._is_interruptible:
+            # pdb's prompt swallows KeyboardInterrupt.
+            if any(caller.f_globals.get("__name__") == "pdb" for caller, _ in traceback.walk_stack(frame)):
+                raise sys.modules["bdb"].BdbQuit
             raise KeyboardInterrupt
 
     def _become_forked_copy(self) -> None:

@@ -35,8 +35,13 @@ __tinkerbox_leave() {
 }
 
 __tinkerbox_end() {
-    builtin set -- $? "$@"
+    builtin set -- "$?" "$@"
     [[ ${__tinkerbox_running-lost} ]] || builtin return 0
+    if [[ ${__tinkerbox_exit-} ]]; then
+        builtin set -- "$__tinkerbox_exit"
+        builtin unset __tinkerbox_exit __tinkerbox_abandoned
+        builtin exit "$1"
+    fi
     __tinkerbox_status=$1 __tinkerbox_parameters=("${@:2}")
     __tinkerbox_leave
     if [[ ${__tinkerbox_abandoned-} ]]; then __tinkerbox_recover; fi
@@ -68,10 +73,20 @@ __tinkerbox_exiting() {
     __tinkerbox_save && builtin printf 'saved 0 \0' >>@FOLDER@/reports
 }
 
-# A user's EXIT trap replaces ours, so `exit` saves the state too.
 exit() {
-    { builtin local __tinkerbox_code=$? && __tinkerbox_exiting || :; } 2>/dev/null
-    builtin exit "${@-$__tinkerbox_code}"
+    { builtin set -- "${@-$?}" && __tinkerbox_before_exit "$1" || :; } 2>/dev/null
+    builtin exit "$@"
+}
+
+# A user's EXIT trap replaces ours, so the state is saved here too. Inside a function that would make its locals
+# global, so the command is dropped and `end` exits instead; unless a user's trap may need those locals.
+__tinkerbox_before_exit() {
+    if ((${#FUNCNAME[@]} <= 3)); then
+        __tinkerbox_exiting
+    elif [[ $BASHPID == "$$" && $1 == +([0-9]) && $(builtin trap -p EXIT) == *__tinkerbox_exiting* ]]; then
+        __tinkerbox_exit=$1
+        __tinkerbox_abandon "$1"
+    fi
 }
 
 # Drops the running command, however deep in loops and functions it is, and keeps the shell, with $1 as `$?`. A

@@ -106,7 +106,9 @@ impl Run {
             }
             None => self.state.start(&self.session, Beginning::Fresh).await?,
         };
-        self.state.console.begin(&self.session);
+        if self.display.is_none() {
+            self.state.console.begin(&self.session);
+        }
         let processes = shell.begin(&self.command, terminal_path.as_deref()).await?;
         lock(&self.progress).processes = Some(processes.clone());
         let (status, ending) = tokio::select! {

@@ -23,8 +23,8 @@ const PRELUDE: &str = include_str!("prelude.bash");
 const RESTORE: &str = "shopt -s extglob; source ./state &>/dev/null || builtin exit; \
                        builtin set -- \"${__tinkerbox_parameters[@]}\"; __tinkerbox_resume";
 /// Reports a command whose line was dropped, and makes the next one's messages count lines from 1. Only in a
-/// redirection does an assignment to LINENO last.
-const LAST_LINE: &str = "{ __tinkerbox_end \"$@\";} 2>&$((LINENO=0,2)) 2>&-\n";
+/// redirection does an assignment to LINENO last. After an unclosed quote, the parser needs the blank line.
+const LAST_LINE: &str = "\n{ __tinkerbox_end \"$@\";} 2>&\"$((LINENO=0,2))\" 2>&-\n";
 const START_TIMEOUT: Duration = Duration::from_secs(20);
 /// Each signal gets this long to end a command before the next is tried.
 const ESCALATION: [(Signal, Duration); 4] = [
