@@ -54,7 +54,7 @@ impl Verdict {
     fn of(reply: &Reply) -> Self {
         let field = |name: &str| reply.fields.get(name);
         let went_well = field("error").is_none()
-            && field("status").is_none_or(|status| status == "done")
+            && field("status").is_none_or(|status| status == "done" || status == "passed")
             && field("exitCode").is_none_or(|code| code == 0);
         match field("error").and_then(Value::as_str) {
             Some("invalidArgument" | "notFound") if reply.is_error => Self::BadInput,

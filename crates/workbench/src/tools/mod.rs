@@ -6,6 +6,7 @@ mod interact;
 mod python;
 mod read_output;
 mod session;
+mod trace;
 
 pub(crate) use bash::BanList;
 
@@ -16,6 +17,8 @@ pub(crate) fn all() -> Vec<Box<dyn AnyTool>> {
     vec![
         Box::new(bash::Bash),
         Box::new(python::Python),
+        Box::new(trace::TraceTool),
+        Box::new(trace::TraceQuery),
         Box::new(interact::Interact),
         Box::new(read_output::ReadOutput),
         Box::new(session::SessionTool),

@@ -143,11 +143,7 @@ impl ForkServer {
             return Ok(self.fork(&session.sandbox).await?);
         }
         session.sandbox.end_with_descendants(&self.process).await;
-        let mut complaint = Vec::new();
-        io::copy(&mut io::Read::take(console.take(Status::Done).stderr.reader(), 1 << 16), &mut complaint)?;
-        let complaint = decode(&complaint);
-        let last_line = complaint.lines().last().map_or_else(|| "it gave no answer".into(), crate::tool::excerpt);
-        Err(cannot_start(&self.program, &last_line))
+        Err(failed_to_start(&self.program, console))
     }
 
     async fn fork(&mut self, sandbox: &Sandbox) -> io::Result<()> {
@@ -219,7 +215,16 @@ impl ForkServer {
     }
 }
 
-fn cannot_start(program: &Path, cause: &dyn std::fmt::Display) -> ToolError {
+/// For an interpreter that ended or stayed silent: the last line of its complaint is the cause.
+pub(in crate::tools) fn failed_to_start(program: &std::path::Path, console: &Console) -> ToolError {
+    let mut complaint = Vec::new();
+    // What could be read has to do.
+    let _ = io::copy(&mut io::Read::take(console.take(Status::Done).stderr.reader(), 1 << 16), &mut complaint);
+    let complaint = decode(&complaint);
+    cannot_start(program, &complaint.lines().last().map_or_else(|| "it gave no answer".into(), crate::tool::excerpt))
+}
+
+pub(in crate::tools) fn cannot_start(program: &Path, cause: &dyn std::fmt::Display) -> ToolError {
     ToolError::Unavailable(format!(
         "{} cannot start: {cause}. Install CPython 3.9 or later and name it with --python, or run `tinkerbox setup`.",
         program.display()

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub(super) use interpreter::choose;
+pub(super) use interpreter::{cannot_start, choose, failed_to_start};
 pub(super) use run::reset;
 
 use crate::job::{Lane, Status};

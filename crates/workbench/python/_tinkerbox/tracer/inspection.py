@@ -1,0 +1,125 @@
+"""Reads classes and objects through the interpreter's own descriptors, so that none of their code runs."""
+
+from __future__ import annotations
+
+from collections import OrderedDict, deque
+from gc import get_referents
+from itertools import islice
+from types import BuiltinFunctionType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
+from weakref import ref
+
+from . import TYPE_CHECKING, __builtins__  # noqa: F401
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+_HEAP_TYPE = 1 << 9
+_BASES = (int, float, str, bytes, bytearray, list, tuple, set, frozenset, deque, OrderedDict, dict, BaseException)
+_CODE = (
+    *(type, ModuleType, FunctionType, BuiltinFunctionType, MethodType, classmethod, staticmethod, property),
+    *(type(str.join), type(str.__add__), type("".__add__), MemberDescriptorType, GetSetDescriptorType),
+)
+_CODE_BY_NAME = {"functools._lru_cache_wrapper", "functools.cached_property", "__future__._Feature", "numpy.ufunc"}
+_CODE_MODULES = {"typing", "_pytest.fixtures.FixtureFunctionDefinition", "types.GenericAlias", "types.UnionType"}
+_MAX_NAME = 60
+
+lineage: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
+members: Callable[[type], Mapping[str, Any]] = vars(type)["__dict__"].__get__
+_name_of: Callable[[type], str] = vars(type)["__name__"].__get__
+_module_of: Callable[[type], object] = vars(type)["__module__"].__get__
+_flags_of: Callable[[type], int] = vars(type)["__flags__"].__get__
+_attribute = object.__getattribute__
+
+
+def label(name: str) -> str:
+    """A name, made safe for a record."""
+    name = str.__getitem__(name, slice(_MAX_NAME))
+    return name if name.isidentifier() else repr(name)[1:-1]
+
+
+def inherited(kind: type, name: str) -> Any:
+    """A class's attribute as it is stored, or None."""
+    for ancestor in lineage(kind):
+        if name in members(ancestor):
+            return members(ancestor)[name]
+    return None
+
+
+def _full_name(kind: type) -> str:
+    module = members(kind).get("__module__") if _flags_of(kind) & _HEAP_TYPE else _module_of(kind)
+    return f"{module if type(module) is str else ''}.{label(_name_of(kind))}"
+
+
+class Shape:
+    """What is known of a class. It does not keep the class alive."""
+
+    __slots__ = ("_watcher", "ancestors", "base", "full_name", "has_dict", "is_code", "name", "show", "slots")
+
+    def __init__(self, kind: type) -> None:
+        self.name = label(_name_of(kind))
+        self.ancestors = [_full_name(ancestor) for ancestor in lineage(kind)]
+        self.full_name = _full_name(kind)
+        self.base: Any = next((base for base in _BASES if issubclass(kind, base)), None)
+        self.is_code = (
+            issubclass(kind, _CODE)
+            or self.full_name in _CODE_BY_NAME
+            or not _CODE_MODULES.isdisjoint((self.full_name, self.full_name.partition(".")[0]))
+        )
+        holder = type(inherited(kind, "__dict__"))
+        self.has_dict = holder is GetSetDescriptorType or holder is MemberDescriptorType
+        self.slots = [
+            (index, name)
+            for index, ancestor in reversed(list(enumerate(lineage(kind))))
+            if "__slots__" in members(ancestor)
+            for name, member in list(members(ancestor).items())
+            if type(member) is MemberDescriptorType
+        ]
+        self.show: Any = None
+        key = id(kind)
+        self._watcher = ref(kind, lambda _: shapes.pop(key, None))
+        shapes[key] = self
+
+    def attributes(self, value: object, most: int) -> list[tuple[Any, Any]]:
+        found = self._slot_values(value) if self.slots else []
+        if self.has_dict:
+            try:
+                found += islice(dict.items(_attribute(value, "__dict__")), most)
+            except (AttributeError, TypeError):
+                return found
+        return found
+
+    def _slot_values(self, value: object) -> list[tuple[Any, Any]]:
+        found, ancestors = [], lineage(type(value))
+        for index, name in self.slots:
+            try:
+                member = members(ancestors[index])[name]
+                if type(member) is MemberDescriptorType:
+                    found.append((name, member.__get__(value)))
+            except (AttributeError, LookupError, TypeError):
+                continue
+        return found
+
+
+# By the class's address, since hashing a class may run its metaclass's code.
+shapes: dict[int, Shape] = {}
+
+
+def shape_of(value: object) -> Shape:
+    return shapes.get(id(type(value))) or Shape(type(value))
+
+
+def is_flat(items: list[Any]) -> bool:
+    """Whether the items refer to nothing, as numbers and strings do. An instance refers at least to its class."""
+    return not items or not (get_referents(items[0]) or get_referents(*items))
+
+
+def entries(value: Any, base: type, most: int) -> list[tuple[Any, Any]]:
+    """The first pairs of a dictionary."""
+    # An OrderedDict hashes its keys to walk them.
+    if base is OrderedDict and dict.__len__(value) <= 4096 and is_flat(list(dict.keys(value))):
+        try:
+            return list(islice(OrderedDict.items(value), most))
+        except KeyError:
+            pass
+    return list(islice(dict.items(value), most))

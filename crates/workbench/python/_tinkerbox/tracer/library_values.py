@@ -1,0 +1,130 @@
+"""Shows the values of common library types, whose state is not in attributes or is unreadable there.
+
+Types are told by name, so that nothing is imported for them. Only compiled code of theirs is ever called.
+"""
+
+from __future__ import annotations
+
+from gc import get_referents
+from types import WrapperDescriptorType
+
+from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from .inspection import Shape, inherited, label, shape_of
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, Optional
+
+    Show = Callable[[object], str]
+    Describe = Callable[[Any, Shape, Show, list[Any]], Optional[str]]
+
+_SHOWN_ITEMS = 32
+_NUMBER_KINDS = "biufc"
+
+
+def library_text(shape: Shape) -> Describe | None:
+    if "pathlib.PurePath" in shape.ancestors or "pathlib._local.PurePath" in shape.ancestors:
+        return _path
+    if shape.full_name == "fractions.Fraction":
+        return _fraction
+    if shape.full_name == "uuid.UUID":
+        return _uuid
+    if shape.full_name.startswith("numpy.") and {"numpy.number", "numpy.bool", "numpy.bool_"} & {*shape.ancestors}:
+        return _compiled_repr
+    describe = _BY_NAME.get(shape.full_name)
+    return describe if describe and not shape.has_dict and not shape.slots else None
+
+
+def _compiled_repr(value: Any, _shape: Shape, _show: Show, _cut: list[Any]) -> str | None:
+    return repr(value) if type(inherited(type(value), "__repr__")) is WrapperDescriptorType else None
+
+
+def _moment(value: Any, shape: Shape, show: Show, cut: list[Any]) -> str | None:
+    if value.tzinfo is None or shape_of(value.tzinfo).full_name in ("datetime.timezone", "zoneinfo.ZoneInfo"):
+        return _compiled_repr(value, shape, show, cut)
+    return f"{repr(value.replace(tzinfo=None))[:-1]}, tzinfo=<{shape_of(value.tzinfo).name}>)"
+
+
+def _range(value: Any, shape: Shape, show: Show, _cut: list[Any]) -> str:
+    parts = [value.start, value.stop, value.step]
+    if type(value) is range and value.step == 1:
+        parts.pop()
+    return f"{shape.name}({', '.join(show(part) if type(part) is not slice else '...' for part in parts)})"
+
+
+def _known(value: Any, shape: Shape) -> dict[str, Any]:
+    return {name: item for name, item in shape.attributes(value, _SHOWN_ITEMS) if type(name) is str}
+
+
+def _fraction(value: Any, shape: Shape, show: Show, _cut: list[Any]) -> str:
+    known = _known(value, shape)
+    return f"Fraction({show(known.get('_numerator'))}, {show(known.get('_denominator'))})"
+
+
+def _uuid(value: Any, shape: Shape, _show: Show, _cut: list[Any]) -> str | None:
+    number = _known(value, shape).get("int")
+    return f"UUID('{number:032x}')" if type(number) is int else None
+
+
+def _path(value: Any, shape: Shape, show: Show, _cut: list[Any]) -> str | None:
+    known = _known(value, shape)
+    parts = known.get("_raw_paths", known.get("_parts"))
+    if type(parts) is not list or any(type(part) is not str for part in parts):
+        return None
+    path = ""
+    for part in parts:
+        path = part if part[:1] == "/" or not path else f"{path.rstrip('/')}/{part}"
+    return f"{shape.name}({show(path or '.')})"
+
+
+def _pattern(value: Any, _shape: Shape, show: Show, _cut: list[Any]) -> str:
+    return f"re.compile({show(value.pattern)})"
+
+
+def _match(value: Any, _shape: Shape, show: Show, _cut: list[Any]) -> str:
+    matched = show(value.group()) if type(value.string) is str or type(value.string) is bytes else "..."
+    return f"<re.Match span={value.span()}, match={matched}>"
+
+
+def _generator(value: Any, shape: Shape, _show: Show, _cut: list[Any]) -> str:
+    return f"<{shape.name} {label(value.__name__)}>"
+
+
+def _view(value: Any, shape: Shape, show: Show, _cut: list[Any]) -> str | None:
+    mapping = get_referents(value)[0]
+    return f"<{shape.name} of {show(mapping)}>" if type(mapping) is dict else None
+
+
+def _head(items: list[Any], size: int, show: Show) -> str:
+    text = show(items)
+    shown = text[: text.rindex("... (")] if text.endswith(" items)]") else f"{text[:-1]}, "
+    return text if size == len(items) else f"{shown}... ({size} items)]"
+
+
+def _array(value: Any, _shape: Shape, show: Show, cut: list[Any]) -> str:
+    cut.append(value)
+    return f"array({value.typecode!r}, {_head(value[:_SHOWN_ITEMS].tolist(), len(value), show)})"
+
+
+def _ndarray(value: Any, _shape: Shape, show: Show, cut: list[Any]) -> str:
+    if value.dtype.kind not in _NUMBER_KINDS:
+        return f"array(..., shape={value.shape})"
+    cut.append(value)
+    if value.size <= _SHOWN_ITEMS and value.ndim <= 2 and max(value.shape, default=0) <= _SHOWN_ITEMS:
+        return f"array({show(value.tolist())})"
+    return f"array({_head(value.flat[:_SHOWN_ITEMS].tolist(), value.size, show)}, shape={value.shape})"
+
+
+_BY_NAME: dict[str, Describe] = {
+    **dict.fromkeys(["builtins.complex", "builtins.ellipsis", "builtins.NotImplementedType"], _compiled_repr),
+    **dict.fromkeys(["decimal.Decimal", "datetime.date", "datetime.timedelta", "datetime.timezone"], _compiled_repr),
+    **dict.fromkeys(["datetime.datetime", "datetime.time"], _moment),
+    **dict.fromkeys(["builtins.range", "builtins.slice"], _range),
+    **dict.fromkeys(["builtins.generator", "builtins.coroutine", "builtins.async_generator"], _generator),
+    **dict.fromkeys(["builtins.dict_keys", "builtins.dict_values", "builtins.dict_items"], _view),
+    "builtins.mappingproxy": _view,
+    "re.Pattern": _pattern,
+    "re.Match": _match,
+    "array.array": _array,
+    "numpy.ndarray": _ndarray,
+}

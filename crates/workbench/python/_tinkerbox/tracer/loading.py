@@ -1,0 +1,124 @@
+"""Compiles the chosen files with probes, however they come to be run. No instrumented code meets a `.pyc` file."""
+
+from __future__ import annotations
+
+import ast
+import runpy
+from _thread import RLock  # type: ignore[attr-defined,unused-ignore]
+from importlib.machinery import SourceFileLoader
+from importlib.util import decode_source
+from os import register_at_fork
+from sys import getrecursionlimit, setrecursionlimit
+from types import CodeType
+
+from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from .graph import PLACEHOLDER, Graph
+from .instrument import CautiousInstrumenter, Instrumenter
+from .stream import well_formed
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .probes import Probes
+    from .selection import Selection
+
+_SOURCE_PIECE = 1 << 15
+# A chain of `elif` is as deep as it is long.
+_EXTRA_RECURSION = 4000
+
+
+def _as_it_is(_tree: ast.Module) -> None:
+    pass
+
+
+class Loader:
+    def __init__(self, probes: Probes, selection: Selection) -> None:
+        self._probes, self._stream, self.selection = probes, probes.stream, selection
+        self._next_scope = self._next_block = 0
+        # A file that is loaded again keeps its numbers.
+        self._first_numbers: dict[tuple[str, int], tuple[int, int]] = {}
+        self._renew_lock()
+        register_at_fork(after_in_child=self._renew_lock)
+        self.traced_paths: set[str] = set()
+        self.last_syntax_error: SyntaxError | None = None
+
+    def _renew_lock(self) -> None:
+        self._lock = RLock()
+
+    def install(self) -> None:
+        usual_get_code, usual_compile = SourceFileLoader.get_code, SourceFileLoader.source_to_code
+
+        def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
+            path = loader.get_filename(fullname)
+            if isinstance(path, str) and self.selection.has(path):
+                if type(loader).source_to_code is usual_compile:
+                    return self.compile(loader.get_data(path), path)
+                self._stream.notify(f"{self.selection.name(path)} is not traced: an import hook compiles it.")
+            return usual_get_code(loader, fullname)
+
+        def compile_for_runpy(source: bytes, path: str, mode: str) -> Any:
+            is_chosen = isinstance(path, str) and self.selection.has(path)
+            return self.compile(source, path) if is_chosen else compile(source, path, mode, dont_inherit=True)
+
+        SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
+        vars(runpy)["compile"] = compile_for_runpy
+
+    def compile(self, source: str | bytes, path: str, rewrite: Callable[[ast.Module], None] = _as_it_is) -> CodeType:
+        """`rewrite` gets the tree after the probes are in."""
+        with self._lock:
+            limit = getrecursionlimit()
+            try:
+                setrecursionlimit(min(limit + _EXTRA_RECURSION, 2**31 - 1))
+                return self._compile(source, path, rewrite)
+            except SyntaxError as error:
+                self.last_syntax_error = SyntaxError(*error.args)
+                raise
+            finally:
+                setrecursionlimit(limit)
+
+    def _compile(self, source: str | bytes, path: str, rewrite: Callable[[ast.Module], None]) -> CodeType:
+        key, name, problem = (self.selection.name(path), hash(source)), self.selection.name(path), ""
+        for instrumenter in (Instrumenter, CautiousInstrumenter):
+            graph = Graph(*self._first_numbers.get(key, (self._next_scope, self._next_block)))
+            try:
+                tree: Any = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+                instrumenter(graph).instrument(tree)
+                rewrite(tree)
+                code = self._bound(compile(tree, path, "exec", dont_inherit=True))
+            except (SyntaxError, RecursionError, ValueError) as error:
+                problem = str(error)
+                continue
+            self.traced_paths.add(path)
+            if key not in self._first_numbers:
+                self._first_numbers[key] = (graph.first_scope, graph.first_block)
+                self._next_scope += len(graph.scopes)
+                self._next_block += len(graph.blocks)
+                self._publish(name, source if isinstance(source, str) else decode_source(source), graph)
+            return code
+        # If the fault is the file's own, this raises it.
+        code = compile(source, path, "exec", dont_inherit=True)
+        self._stream.notify(f"{name} is not traced: {problem}.")
+        return code
+
+    def _bound(self, code: CodeType) -> CodeType:
+        def bound(constant: object) -> object:
+            if type(constant) is CodeType:
+                return self._bound(constant)
+            return self._probes if type(constant) is str and constant == PLACEHOLDER else constant
+
+        return code.replace(co_consts=tuple(map(bound, code.co_consts)))
+
+    def _publish(self, name: str, text: str, graph: Graph) -> None:
+        tell = self._stream.tell
+        tell("file", well_formed(name))
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        for start in range(0, len(text), _SOURCE_PIECE):
+            tell("source", well_formed(text[start : start + _SOURCE_PIECE]))
+        for scope in graph.scopes:
+            tell("scope", scope)
+        for block in graph.blocks:
+            numbers = [block.number, block.scope, block.start_line, block.end_line, *sorted(block.successors)]
+            self._stream.send(f"g{' '.join(map(str, numbers))}\n")
+        if graph.skipped:
+            self._stream.notify(f"Not traced in {name}: {', '.join(graph.skipped[:10])}.")

@@ -1,0 +1,154 @@
+"""Sets the interpreter up as `python SCRIPT` or `python -m pytest` would, and runs the program in it."""
+
+from __future__ import annotations
+
+import builtins
+import json
+import sys
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from os import _exit, getcwd
+from os.path import abspath, dirname, realpath
+from signal import signal
+from types import ModuleType
+
+from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from .failures import describe, hide_own_frames, plain_message
+from .loading import Loader
+from .probes import Probes
+from .pytest_plugin import Plugin, instrument_before
+from .selection import Selection
+from .stream import Stream, well_formed
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType, FrameType
+    from typing import Any
+
+_REQUEST = 5
+
+
+def prepare(preloaded: set[str]) -> Program:
+    with open(_REQUEST, "rb") as file:
+        request = json.load(file)
+    program = Program(request)
+    # The program gets its own copies of the modules that the tracer uses, or its own files of those names.
+    for name in set(sys.modules) - preloaded - {"runpy", *sys.builtin_module_names}:
+        del sys.modules[name]
+    return program
+
+
+class Program:
+    def __init__(self, request: dict[str, Any]) -> None:
+        self._request = request
+        self._stream = Stream()
+        self._probes = Probes(self._stream)
+        self._selection = Selection(getcwd(), request["include"], request["exclude"])
+        self._loader = Loader(self._probes, self._selection)
+        self._loader.install()
+        signal(request["stopSignal"], self._stop)
+
+    def _stop(self, _number: int, frame: FrameType | None) -> None:
+        try:
+            self._probes.report_stacks(frame)
+        finally:
+            _exit(1)
+
+    def run(self) -> int | str | None:
+        """Returns what to exit with. Threads and `atexit` functions are still traced after that."""
+        request = self._request
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        vars(main).update(__builtins__=builtins, **({"__annotations__": {}} if sys.version_info < (3, 14) else {}))
+        self._stream.ask_server()
+        try:
+            if request["pytest"] is not None:
+                return self._run_pytest(request["pytest"])
+            self._execute(self._script(main) if request["script"] else self._snippets(), main)
+            return 0
+        except SystemExit as leaving:
+            code = leaving.code
+            if code is not None and not (isinstance(code, int) and int.__eq__(code, 0)):
+                self._stream.tell("failure", describe(leaving, plain_message(leaving), self._loader))
+            return code
+        except BaseException as error:
+            uncaught = error
+        finally:
+            if self._selection.has_unused_include:
+                self._stream.notify("`include` matched no file that was imported from source during the run.")
+            self._stream.tell("finished", None)
+        self._report(uncaught)
+        return 130 if isinstance(uncaught, KeyboardInterrupt) else 1
+
+    @staticmethod
+    def _execute(codes: list[CodeType], main: ModuleType) -> None:
+        for code in codes:
+            exec(code, vars(main))
+
+    @staticmethod
+    def _set_import_root(folder: str) -> None:
+        sys.path[:1] = [] if getattr(sys.flags, "safe_path", False) else [folder]
+
+    def _script(self, main: ModuleType) -> list[CodeType]:
+        script = self._request["script"]
+        path = abspath(script)
+        loader = SourceFileLoader("__main__", path)
+        try:
+            source = loader.get_data(path)
+        except OSError as error:
+            self._refuse("noScript", f"{well_formed(script)}: {error.strerror}")
+        sys.argv[:] = [script, *self._request["args"]]
+        self._set_import_root(dirname(realpath(path)))
+        vars(main).update(__file__=path, __cached__=None, __loader__=loader)
+        self._selection.choose(path)
+        if self._selection.has(path):
+            return [self._loader.compile(source, path)]
+        return [compile(source, path, "exec", dont_inherit=True)]
+
+    def _snippets(self) -> list[CodeType]:
+        # For tracebacks and `inspect.getsource`.
+        cache = import_module("linecache").cache
+        sys.argv[:] = ["-c"]
+        self._set_import_root("")
+        codes = []
+        for name, source in [("<code>", self._request["code"]), ("<test>", self._request["testCode"])]:
+            if source is not None:
+                source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+                cache[name] = (len(source), None, [f"{line}\n" for line in source.split("\n")], name)
+                codes.append(self._loader.compile(source, name))
+        return codes
+
+    def _run_pytest(self, arguments: list[str]) -> int:
+        self._set_import_root(getcwd())
+        try:
+            pytest = import_module("pytest")
+        except ImportError:
+            self._refuse("noPytest", sys.executable)
+        instrument_before(import_module("_pytest.assertion.rewrite"), self._loader)
+        sys.argv[:] = [f"{dirname(pytest.__file__ or '')}/__main__.py", *arguments]
+        plugin = Plugin(self._stream, self._loader)
+        code = int(pytest.main(arguments, plugins=[plugin]))
+        # No hook hears of a `conftest.py` that does not compile.
+        error = self._loader.last_syntax_error
+        if code and error and not plugin.has_failure:
+            self._stream.tell("failure", describe(error, plain_message(error), self._loader))
+        return code
+
+    def _refuse(self, reason: str, detail: str) -> None:
+        self._stream.tell(reason, detail)
+        _exit(2)
+
+    def _report(self, error: BaseException) -> None:
+        """Prints an uncaught exception as the interpreter would, which makes its text once."""
+        traceback, message = hide_own_frames(error), plain_message(error)
+        self._stream.tell("failure", describe(error, message, self._loader))
+        show: Callable[..., object] = sys.excepthook
+        # Before 3.13, the built-in hook looks for source in files only.
+        is_snippet = self._request["code"] is not None
+        if show is not sys.__excepthook__ or not (message is None or is_snippet):
+            show(type(error), error, traceback)
+            return
+        summary = import_module("traceback").TracebackException(type(error), error, traceback)
+        if message is None:
+            self._stream.tell("message", describe(error, str(summary), self._loader)["message"])
+        if sys.stderr is not None and not sys.stderr.closed:
+            sys.stderr.write("".join(summary.format()))

@@ -1,0 +1,177 @@
+"""What instrumented code calls. It holds `Probes` as a constant, so no name of the program's is involved.
+
+A `tag` names the block that has just run and the one that comes next. `effects` is what `syntax.Effects` says of it.
+"""
+
+from __future__ import annotations
+
+from _thread import get_ident
+from itertools import count
+from sys import _current_frames, _getframe, exc_info
+
+from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from .recursion import RecursionLimit
+from .values import show
+from .variables import Comparer, Variables
+
+if TYPE_CHECKING:
+    from types import FrameType, TracebackType
+    from typing import Any, Optional, TypeVar
+
+    from .stream import Stream
+
+    Names = tuple[str, ...]
+    Effects = tuple[Names, Optional[Names], Names]
+    T = TypeVar("T")
+
+MAX_NAMES = 200
+# What stands for the probes in another process, to which a library such as cloudpickle has sent a function.
+_INERT = (
+    "type('Probes', (), {'__getattr__': lambda self, name: self, '__enter__': id, '__exit__': lambda *_: None, "
+    "'__call__': lambda self, value=None, *_: self, '__bool__': lambda _: False, "
+    "**dict.fromkeys(['passing', 'returning', 'yielding'], lambda self, value, *_: value)})()"
+)
+
+
+def is_shown(name: str) -> bool:
+    return name.isidentifier() and not name[:2] == "__" == name[-2:]
+
+
+class Call(Variables):
+    """One run of a function, class body or module, and the context manager around it."""
+
+    __slots__ = ("depth", "number", "probes")
+    depth: int
+    number: str
+    probes: Probes
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        probes, frame = self.probes, _getframe(1)
+        try:
+            if error is None:
+                probes.stream.send(f"e{self.number}\n")
+            else:
+                probes.report_exception(frame, error, traceback)
+                probes.stream.send(f"e{self.number}\t!={show(error, [])}\n")
+        finally:
+            probes.latest = None
+            del probes.calls[id(frame)]
+
+
+class Probes:
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        # By the frame's address: holding the frame would keep a generator's variables alive.
+        self.calls: dict[int, Call] = {}
+        # The call that made the last record. While that stays the same, no other traced code has run.
+        self.latest: Call | None = None
+        self._write = stream.try_write
+        self._numbers = count(1)
+        self._names: dict[int, Names] = {}
+        self._comparer = Comparer(stream.notify)
+        self._recursion = RecursionLimit()
+        self._main_thread = get_ident()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return eval, (_INERT, {})
+
+    def enter(self, scope: int, names: Names | None) -> Call:
+        """`names` are a module's or a class's; a function's are in its code."""
+        frame, calls = _getframe(1), self.calls
+        outer, parent = frame.f_back, None
+        while outer is not None and (parent := calls.get(id(outer))) is None:
+            outer = outer.f_back
+        depth = parent.depth + 1 if parent else 0
+        if depth > self._recursion.safe_depth and self._recursion.is_passed():
+            raise RecursionError("maximum recursion depth exceeded")
+        if names is None and (names := self._names.get(scope)) is None:
+            code = frame.f_code
+            every = dict.fromkeys(code.co_varnames + code.co_cellvars + code.co_freevars)
+            names = self._names[scope] = tuple(filter(is_shown, every))[:MAX_NAMES]
+        call = Call(frame, names, self._comparer)
+        call.probes, call.depth, call.number = self, depth, str(next(self._numbers))
+        thread = 0 if get_ident() == self._main_thread else get_ident()
+        fields = call.changes(frame, names, ())
+        self.stream.send(f"c{call.number} {scope} {parent.number if parent else 0} {thread}{fields}\n")
+        self.latest = calls[id(frame)] = call
+        return call
+
+    def step(self, tag: str, effects: Effects, result: str = "", depth: int = 1) -> None:
+        frame = _getframe(depth)
+        call = self.calls[id(frame)]
+        names, updates, stores = effects
+        if self.latest is not call or (
+            call.watched and (updates is None or call.is_volatile or not call.watched.keys().isdisjoint(updates))
+        ):
+            self.latest, names = call, call.names
+        record = f"s{call.number}{tag}{call.changes(frame, names, stores) if names else ''}{result}\n"
+        try:
+            self._write(record.encode())
+        except ValueError:
+            self.stream.send(record)
+
+    def passing(self, value: T, tag: str, effects: Effects) -> T:
+        self.step(tag, effects, "", 2)
+        return value
+
+    def returning(self, value: T, tag: str, effects: Effects) -> T:
+        self.step(tag, effects, f"\t>={show(value, [])}", 2)
+        return value
+
+    def yielding(self, value: T, tag: str, effects: Effects) -> T:
+        self.step(tag, effects, f"\t^={show(value, [])}", 2)
+        return value
+
+    def begin(self, tag: str) -> None:
+        """Names the next block, where the last probe could not know it."""
+        self.latest = None
+        self.stream.send(f"b{self.calls[id(_getframe(1))].number}{tag}\n")
+
+    def missed(self, first: int, end: int) -> None:
+        """The patterns of these blocks were tried, and did not match."""
+        self.latest, number = None, self.calls[id(_getframe(1))].number
+        for block in range(first, end):
+            self.stream.send(f"s{number} {block} ?\n")
+
+    def caught(self) -> None:
+        """At a handler or a `finally`. The server knows whether a block was running, or this exception is old."""
+        _, error, traceback = exc_info()
+        if error is not None:
+            self.report_exception(_getframe(1), error, traceback)
+
+    def reraising(self) -> None:
+        """Before a bare `raise`, which adds no line to the traceback."""
+        error = exc_info()[1]
+        if error is not None:
+            self.report_exception(_getframe(1), error, None)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        """Sees an exception before a context manager can swallow it."""
+        if error is not None:
+            self.report_exception(_getframe(1), error, traceback)
+
+    def report_exception(self, frame: FrameType, error: BaseException, traceback: TracebackType | None) -> None:
+        line = traceback.tb_lineno if traceback is not None and traceback.tb_frame is frame else frame.f_lineno
+        self._report_partial_block(frame, line, f"\t!={show(error, [])}")
+
+    def report_stacks(self, main_frame: FrameType | None) -> None:
+        """Records the blocks that are running now, outermost first, and the main thread's last."""
+        others = [frame for thread, frame in _current_frames().items() if thread != get_ident()]
+        for frame in [*others, main_frame]:
+            stack = []
+            while frame is not None:
+                stack.append(frame)
+                frame = frame.f_back
+            for frame in reversed(stack):
+                self._report_partial_block(frame, frame.f_lineno, "")
+
+    def _report_partial_block(self, frame: FrameType, line: int | None, result: str) -> None:
+        call, self.latest = self.calls.get(id(frame)), None
+        if call is not None:
+            self.stream.send(f"p{call.number} {line or 0}{call.changes(frame, call.names, ())}{result}\n")

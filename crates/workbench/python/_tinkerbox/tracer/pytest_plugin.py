@@ -1,0 +1,92 @@
+"""Tells the server where each test begins and how it ends, and gets test files their probes."""
+
+from __future__ import annotations
+
+from os import fspath, stat
+
+from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from .failures import describe, plain_message
+from .stream import well_formed
+
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .loading import Loader
+    from .stream import Stream
+
+_MAX_ID = 2000
+_open = open
+
+
+def instrument_before(rewriter: Any, loader: Loader) -> None:
+    """pytest compiles test files by itself. Its rewritten asserts branch, so the probes go in before they do."""
+    read_pyc, write_pyc, rewrite_test = rewriter._read_pyc, rewriter._write_pyc, rewriter._rewrite_test
+
+    def read(source: Any, *more: Any) -> Any:
+        return None if loader.selection.has(fspath(source)) else read_pyc(source, *more)
+
+    def write(state: Any, code: Any, *more: Any) -> Any:
+        return code.co_filename in loader.traced_paths or write_pyc(state, code, *more)
+
+    def rewrite(file: Any, config: Any) -> Any:
+        # pytest leaves the frames that say so out of its reports.
+        __tracebackhide__ = True
+        path = fspath(file)
+        if not loader.selection.has(path):
+            return rewrite_test(file, config)
+        with _open(path, "rb") as opened:
+            source = opened.read()
+        return stat(path), loader.compile(
+            source, path, lambda tree: rewriter.rewrite_asserts(tree, source, path, config)
+        )
+
+    rewriter._read_pyc, rewriter._write_pyc, rewriter._rewrite_test = read, write, rewrite
+
+
+def _outcome(report: Any) -> str:
+    if report.failed:
+        return "failed" if report.when == "call" else "error"
+    if hasattr(report, "wasxfail"):
+        return "xfailed" if report.skipped else "xpassed"
+    return str(report.outcome)
+
+
+class Plugin:
+    def __init__(self, stream: Stream, loader: Loader) -> None:
+        self._stream, self._loader = stream, loader
+        self._outcome = "passed"
+        self.has_failure = False
+
+    def pytest_configure(self, config: Any) -> None:
+        if getattr(config.option, "numprocesses", None):
+            self._stream.notify("pytest-xdist runs the tests in other processes, which are not traced. Add `-n0`.")
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._outcome = "passed"
+        self._stream.tell("test", well_formed(nodeid[:_MAX_ID]))
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        # A skipped subtest does not make its test a skipped one.
+        is_subtest = hasattr(report, "context")
+        if self._outcome not in ("failed", "error") and (report.failed or not is_subtest):
+            outcome = _outcome(report)
+            self._outcome = self._outcome if outcome == "passed" else outcome
+        if report.failed:
+            self._stream.tell("failure", None)
+
+    def pytest_runtest_logfinish(self) -> None:
+        self._stream.tell("outcome", self._outcome)
+
+    def pytest_exception_interact(self, call: Any, report: Any) -> None:
+        if not report.failed:
+            return
+        error = call.excinfo.value
+        if type(error).__name__ == "CollectError" and error.__cause__ is not None:
+            error = error.__cause__
+        message = plain_message(error)
+        if message is None:
+            # pytest has made the text already.
+            summary = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
+            message = summary and (summary.partition(": ")[2] or summary)
+        self.has_failure = True
+        self._stream.tell("failure", describe(error, message, self._loader))

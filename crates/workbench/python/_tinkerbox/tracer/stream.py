@@ -1,0 +1,99 @@
+"""The way out for records: a buffer in memory that the server shares, so that a crash loses none of them.
+
+A record is a line of text. The buffer's first byte says that it is full; the server then empties it, and answers on
+a socket. The records are described in the server's `wire.rs`.
+"""
+
+from __future__ import annotations
+
+from _thread import RLock  # type: ignore[attr-defined,unused-ignore]
+from json import JSONEncoder
+from mmap import mmap
+from os import close, dup, fstat, read, register_at_fork, write
+
+from ..channel import FIRST_PRIVATE_DESCRIPTOR, private_copy
+from . import __builtins__  # noqa: F401
+
+_SOCKET, _MEMORY = 3, 4
+_FIRST_RECORD = 1
+_LOCK_PATIENCE_SECONDS = 10
+_to_json = JSONEncoder(separators=(",", ":")).encode
+
+
+def _map_out_of_the_way(descriptor: int) -> mmap:
+    """`mmap` keeps a copy of the descriptor under the lowest free number, which the program expects to get."""
+    fillers = [dup(descriptor)]
+    while fillers[-1] < FIRST_PRIVATE_DESCRIPTOR - 1:
+        fillers.append(dup(descriptor))
+    memory = mmap(descriptor, 0)
+    for filler in [descriptor, *fillers]:
+        close(filler)
+    return memory
+
+
+def well_formed(text: str) -> str:
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+class Stream:
+    def __init__(self) -> None:
+        self._socket = private_copy(_SOCKET)
+        self._socket_inode = fstat(self._socket).st_ino
+        self._memory = _map_out_of_the_way(_MEMORY)
+        close(_SOCKET)
+        self._memory.seek(_FIRST_RECORD)
+        self._lock = RLock()
+        self._is_open = True
+        # Atomic among threads. It raises ValueError if the record does not fit; then use `send`.
+        self.try_write = self._memory.write
+        register_at_fork(after_in_child=self._abandon)
+
+    def send(self, record: str) -> None:
+        data = record.encode()
+        while self._is_open and len(data) < len(self._memory):
+            try:
+                self.try_write(data)
+                return
+            except ValueError:
+                self._hand_over(len(data))
+
+    def tell(self, kind: str, content: object) -> None:
+        """Sends one of the rarer records, as JSON."""
+        self.send(f"j{_to_json({kind: content})}\n")
+
+    def notify(self, text: str) -> None:
+        self.tell("notice", well_formed(text))
+
+    def _hand_over(self, wanted: int) -> None:
+        """Safe to begin again at any point, since a signal handler may raise in the middle of it."""
+        memory = self._memory
+        # At exit, a daemon thread may have been stopped with the lock.
+        if not self._lock.acquire(timeout=_LOCK_PATIENCE_SECONDS):
+            self._abandon()
+            return
+        try:
+            if memory.tell() + wanted > len(memory):
+                memory.seek(len(memory))
+                memory[0] = 1
+                while self._is_open and memory[0]:
+                    self.ask_server()
+                if self._is_open and memory.tell() == len(memory):
+                    memory.seek(_FIRST_RECORD)
+        finally:
+            self._lock.release()
+
+    def ask_server(self) -> None:
+        """Waits while the server looks at the buffer. The first time also starts the timeout's clock."""
+        try:
+            # The program may have closed the socket, and opened a file under its number.
+            if fstat(self._socket).st_ino == self._socket_inode and write(self._socket, b"!") and read(self._socket, 1):
+                return
+        except OSError as error:
+            # One without a number is not the kernel's: a signal handler raised it.
+            if not error.errno:
+                raise
+        self._abandon()
+
+    def _abandon(self) -> None:
+        self._is_open = False
+        self._memory.seek(len(self._memory))

@@ -1,0 +1,149 @@
+"""What can be told of statements from their syntax alone."""
+
+from __future__ import annotations
+
+import ast
+
+from . import TYPE_CHECKING, __builtins__  # noqa: F401
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+SCOPES = (*FUNCTIONS, ast.ClassDef)
+# Given built-in values, these change nothing. If a name stands for traced code instead, its probes tell.
+_HARMLESS_CALLS = {"abs", "chr", "divmod", "enumerate", "float", "int", "isinstance", "len", "ord", "range", "zip"}
+_ACTIONS = (ast.Await, ast.Yield, ast.YieldFrom, ast.Import, ast.ImportFrom, ast.withitem, ast.ClassDef, ast.AsyncFor)
+_SUSPENSIONS = (ast.Await, ast.Yield, ast.YieldFrom)
+_CAPTURES = {"MatchAs": "name", "MatchStar": "name", "MatchMapping": "rest"}
+# These read a function's bytecode and compile it to something else, in which a probe cannot run.
+_COMPILERS = {"jit", "njit", "cfunc", "vectorize", "guvectorize", "stencil", "jitclass", "register_jitable"}
+
+
+def own_nodes(roots: Sequence[ast.AST]) -> Iterator[ast.AST]:
+    """The nodes that run in the roots' own scope."""
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, FUNCTIONS):
+            pending += [*node.decorator_list, *node.args.defaults, *filter(None, node.args.kw_defaults)]
+        elif isinstance(node, ast.ClassDef):
+            pending += [*node.decorator_list, *node.bases, *node.keywords]
+        elif not isinstance(node, (ast.Name, ast.Constant, ast.Lambda)):
+            pending += reversed(list(ast.iter_child_nodes(node)))
+
+
+class Effects:
+    """What a block can do to its call's variables."""
+
+    def __init__(self) -> None:
+        self.rebinds: dict[str, None] = {}
+        self.reads: dict[str, None] = {}
+        # The targets of `+=` and its like, and the names through which an item or attribute is assigned.
+        self.updates: dict[str, None] = {}
+        self.stores: dict[str, None] = {}
+        self.may_mutate = False
+        self.suspends = False
+
+    def add(self, roots: Sequence[ast.AST]) -> None:
+        for node in own_nodes(roots):
+            if isinstance(node, ast.Name):
+                (self.reads if isinstance(node.ctx, ast.Load) else self.rebinds)[node.id] = None
+            elif isinstance(node, (ast.Attribute, ast.Subscript)):
+                if not isinstance(node.ctx, ast.Load):
+                    self._add_store(node)
+            elif isinstance(node, ast.Call):
+                self.may_mutate |= not (isinstance(node.func, ast.Name) and node.func.id in _HARMLESS_CALLS)
+            elif isinstance(node, ast.AugAssign):
+                if isinstance(node.target, ast.Name):
+                    self.updates[node.target.id] = None
+            elif isinstance(node, SCOPES):
+                self.rebinds[node.name] = None
+                self.may_mutate = True
+            elif isinstance(node, ast.alias):
+                self.rebinds[node.asname or node.name.partition(".")[0]] = None
+            elif isinstance(node, _ACTIONS):
+                self.may_mutate = True
+                self.suspends |= isinstance(node, _SUSPENSIONS)
+            elif type(node).__name__ in _CAPTURES and (name := getattr(node, _CAPTURES[type(node).__name__])):
+                self.rebinds[name] = None
+
+    def _add_store(self, target: ast.expr) -> None:
+        self.may_mutate = True
+        while isinstance(target, (ast.Attribute, ast.Subscript)):
+            target = target.value
+        if isinstance(target, ast.Name):
+            self.stores[target.id] = None
+
+
+def nesting(body: Sequence[ast.stmt], guard_cost: int) -> int:
+    """At least as many as the blocks that the compiler will count, if each guard adds `guard_cost`."""
+    deepest, pending = 0, [(statement, 0) for statement in body]
+    while pending:
+        node, depth = pending.pop()
+        deepest = max(deepest, depth)
+        if isinstance(node, SCOPES):
+            continue
+        if isinstance(node, (ast.With, ast.AsyncWith)):
+            depth += len(node.items) + guard_cost
+        elif isinstance(node, (ast.For, ast.AsyncFor, ast.While)):
+            depth += 1
+        elif hasattr(node, "finalbody"):
+            depth += 1 + bool(node.finalbody)
+        for field in ("body", "orelse", "finalbody"):
+            pending += [(child, depth) for child in getattr(node, field, ())]
+        for clause in getattr(node, "handlers", ()):
+            pending += [(child, depth + 1 + guard_cost) for child in clause.body]
+        for clause in getattr(node, "cases", ()):
+            pending += [(child, depth) for child in clause.body]
+    return deepest
+
+
+def is_compiled_elsewhere(node: ast.AST) -> bool:
+    for decorator in getattr(node, "decorator_list", ()):
+        function = decorator.func if isinstance(decorator, ast.Call) else decorator
+        if getattr(function, "attr", getattr(function, "id", None)) in _COMPILERS:
+            return True
+    return False
+
+
+def is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
+
+
+def preamble_length(body: Sequence[ast.stmt]) -> int:
+    """How many statements must stay first: the docstring, and imports from `__future__`."""
+    length = 1 if body and is_docstring(body[0]) else 0
+    for node in body[length:]:
+        if not (isinstance(node, ast.ImportFrom) and node.module == "__future__" and not node.level):
+            break
+        length += 1
+    return length
+
+
+def first_line(node: ast.stmt) -> int:
+    return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
+
+
+def last_line(*nodes: ast.AST | None) -> int:
+    return max(getattr(node, "end_lineno", None) or 0 for node in nodes)
+
+
+def header_end(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> int:
+    """The last line of a definition that is not part of its body."""
+    if isinstance(node, ast.ClassDef):
+        return max(node.lineno, last_line(None, *node.bases, *node.keywords))
+    return max(node.lineno, last_line(node.returns, *ast.iter_child_nodes(node.args)))
+
+
+def is_irrefutable(pattern: ast.AST) -> bool:
+    if type(pattern).__name__ == "MatchOr":
+        return any(map(is_irrefutable, ast.iter_child_nodes(pattern)))
+    return type(pattern).__name__ == "MatchAs" and all(map(is_irrefutable, ast.iter_child_nodes(pattern)))
+
+
+def mangled(name: str, class_name: str) -> str:
+    """The name under which a private name is stored within a class."""
+    prefix = class_name.lstrip("_")
+    return f"_{prefix}{name}" if prefix and name[:2] == "__" != name[-2:] else name
