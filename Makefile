@@ -1,5 +1,5 @@
 VENV := target/venv
-RUNTIME_PACKAGES := bubblewrap ca-certificates gcc libc6-dev python3 python3-venv
+RUNTIME_PACKAGES := bubblewrap ca-certificates gcc gdb libc6-dev python3 python3-venv
 TEST_PACKAGES := git procps $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
 
 .PHONY: demo test lint bench docs setup test-tools
@@ -26,6 +26,7 @@ lint: test-tools
 bench: setup test-tools
 	$(VENV)/bin/pip install --quiet -r benches/requirements.txt
 	$(VENV)/bin/python benches/shell_and_python.py
+	$(VENV)/bin/python benches/notebook.py
 
 docs:
 	cargo run --quiet -- tools --config /dev/null >docs/tools.md

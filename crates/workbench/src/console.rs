@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::job::{Input, Status};
-use crate::output::{Capture, Store, Streams};
+use crate::output::{Capture, Mark, Store, Streams};
 use crate::session::Session;
 use crate::{ToolError, lock};
 
@@ -121,6 +121,13 @@ impl Console {
             return InputWait::No;
         }
         sandbox.input_wait(selection, self.guest[0].as_fd()).await
+    }
+
+    /// How far the output has come since it was last taken.
+    pub(crate) fn mark(&self) -> Mark {
+        self.stdout.drain();
+        self.stderr.drain();
+        Mark::at_end_of(&lock(&self.stdout.capture), &lock(&self.stderr.capture))
     }
 
     /// All that guests have written since this was last called.

@@ -27,6 +27,8 @@ pub struct Outcome {
     pub(crate) streams: Option<Streams>,
     /// Whether the text block leaves the streams out, because `text` shows the same another way.
     pub(crate) text_shows_streams: bool,
+    /// Whether `stdout` and `stderr` are left out, because other fields show the same in parts.
+    pub(crate) fields_show_streams: bool,
     pub(crate) images: Vec<Image>,
     pub(crate) notices: Vec<String>,
 }
@@ -37,12 +39,25 @@ impl Outcome {
             Ok(Value::Object(fields)) => fields,
             _ => Map::new(),
         };
-        Self { fields, text: report.text(), streams: None, text_shows_streams: false, images: vec![], notices: vec![] }
+        Self {
+            fields,
+            text: report.text(),
+            streams: None,
+            text_shows_streams: false,
+            fields_show_streams: false,
+            images: vec![],
+            notices: vec![],
+        }
     }
 
     /// Adds `stdout`, `stderr` and, if they are long, `outputId`.
     pub(crate) fn with_streams(self, streams: Streams) -> Self {
         Self { streams: Some(streams), ..self }
+    }
+
+    /// For a report that shows its output in parts: observers and `outputId` still get the whole.
+    pub(crate) fn with_streams_behind(self, streams: Streams) -> Self {
+        Self { text_shows_streams: true, fields_show_streams: true, ..self.with_streams(streams) }
     }
 
     /// The result's fields so far, without the streams.

@@ -19,7 +19,8 @@ pub struct Reply {
 impl Reply {
     /// Cuts the streams to size, keeping the whole of long ones in `store`.
     pub(crate) fn of(outcome: Outcome, session: &str, store: &Store) -> Self {
-        let Outcome { mut fields, text: summary, streams, text_shows_streams, images, notices } = outcome;
+        let Outcome { mut fields, text: summary, streams, text_shows_streams, fields_show_streams, images, notices } =
+            outcome;
         let (mut text, mut whole_output) = (String::new(), None);
         if let Some(streams) = streams {
             let Shown { stdout, stderr, is_cut } = streams.show();
@@ -29,8 +30,10 @@ impl Reply {
                     add_block(&mut text, &format!("[stderr]\n{stderr}"));
                 }
             }
-            fields.insert("stdout".into(), stdout.into());
-            fields.insert("stderr".into(), stderr.into());
+            if !fields_show_streams {
+                fields.insert("stdout".into(), stdout.into());
+                fields.insert("stderr".into(), stderr.into());
+            }
             whole_output = is_cut.then(|| store.keep(session, streams));
         }
         add_block(&mut text, &summary);

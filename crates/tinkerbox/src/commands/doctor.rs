@@ -46,6 +46,7 @@ impl Doctor {
         if workbench.confinement().is_ok() {
             checks.extend(shell(&workbench).await);
             checks.extend(python(&workbench).await);
+            checks.push(gdb(&workbench).await);
         }
         workbench.close().await;
 
@@ -141,4 +142,26 @@ async fn python(workbench: &Workbench) -> Vec<Check> {
         None => check(name, Status::Warning, missing),
     };
     ["python", "pwntools", "pytest"].map(part).into()
+}
+
+/// Attaches to a process, since a kernel or a container may forbid that.
+async fn gdb(workbench: &Workbench) -> Check {
+    let trial = async {
+        attempt(workbench, "notebook-edit", json!({"action": "new", "command": "cat"})).await?;
+        attempt(workbench, "notebook-edit", json!({"action": "add", "type": "gdb", "source": "show version"})).await?;
+        Ok(super::call(workbench, "notebook-run", json!({"action": "step"}), &Caller::default().waiting_to_the_end())
+            .await)
+    };
+    match trial.await {
+        Ok(reply) => {
+            let (status, stream) = if Verdict::of(&reply) == Verdict::Success {
+                (Status::Ok, "stdout")
+            } else {
+                (Status::Warning, "stderr")
+            };
+            let said = reply.fields.get("executed").and_then(|blocks| blocks[0][stream].as_str()?.lines().next());
+            check("gdb", status, said.unwrap_or(&reply.text))
+        }
+        Err(Check { detail, .. }) => check("gdb", Status::Warning, detail),
+    }
 }

@@ -74,8 +74,10 @@ def main() -> None:
     # A worker's collector would otherwise touch, and so copy, every page of the imports.
     gc.freeze()
     channel.send({"ready": notices})
+    pid = None
     while descriptors := socket.recv_fds(requests, 1, 1)[1]:
-        if stamp != installation_stamp():
+        # The first worker is as fresh as one can be, and the imports themselves may have made a `__pycache__`.
+        if pid is not None and stamp != installation_stamp():
             channel.send({"stale": None})
             return
         pid = os.fork()

@@ -21,6 +21,11 @@ def shown(value: object, room: int = MAX_VALUE_CHARACTERS) -> str:
         text = hex(value) if type(value) is int and value.bit_length() > _MAX_INTEGER_BITS else repr(value)
     except Exception as error:
         text = f"<{type(value).__name__}: repr raised {type(error).__name__}>"
+    return fitted(text, room)
+
+
+def fitted(text: str, room: int = MAX_VALUE_CHARACTERS) -> str:
+    """Text that UTF-8 can hold, with its middle cut if it takes more than `room` characters."""
     if len(text) > room:
         kept = max(room // 2 - 25, 10)
         text = f"{text[:kept]} ... [{len(text) - 2 * kept} characters truncated] ... {text[-kept:]}"

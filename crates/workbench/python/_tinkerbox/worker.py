@@ -1,4 +1,4 @@
-"""Runs the `python` tool's calls in one lasting namespace."""
+"""Runs the `python` tool's calls and the notebook's blocks in one lasting namespace."""
 
 from __future__ import annotations
 
@@ -11,15 +11,20 @@ import os
 import signal
 import sys
 import traceback
+from importlib.util import find_spec
 from types import CodeType, FrameType, ModuleType
 from typing import Any, Callable, NoReturn
 
 from _tinkerbox.channel import Channel, ClosedError
 from _tinkerbox.figures import Figures
+from _tinkerbox.gdb import GdbError
+from _tinkerbox.notebook import Notebook
 from _tinkerbox.streams import Streams
 from _tinkerbox.values import Exporter, shown
 
 _OWN_FOLDER = os.path.dirname(__file__)
+# A run has many blocks, and they share one result.
+_BLOCK_VALUE_CHARACTERS = 1000
 
 
 class Worker:
@@ -37,6 +42,7 @@ class Worker:
         self._names = vars(main)
         self._names.update({name: value for name, value in preloaded.items() if not name.startswith("__")})
         self._names["__builtins__"] = builtins
+        self._notebook = Notebook(self._names)
         os.chdir(workspace)
         sys.path[0] = workspace
         # The other ways to start need `__main__` to have a file. Unlike `set_start_method`, this can be overruled.
@@ -56,27 +62,49 @@ class Worker:
                 # From a signal handler of the user's, between calls.
                 self._report(error)
             else:
-                self._channel.send(self._answer(request))
+                self._channel.send(self._respond(request))
 
-    def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        response: dict[str, Any] = {}
-        self._names.update(request.get("inject") or {})
+    def _respond(self, request: dict[str, Any]) -> dict[str, Any]:
+        answer: dict[str, Any] = {}
+        if "cell" in request:
+            succeeded = self._run_cell(request["cell"], answer)
+        else:
+            succeeded = self._run_block(request["block"], answer)
+        succeeded &= self._attempt(self._figures.collect)
+        figures, notices = self._figures.take()
+        self._streams.restore()
+        return {"failed": not succeeded, "answer": answer, "figures": figures, "notices": notices}
+
+    def _run_cell(self, cell: dict[str, Any], answer: dict[str, Any]) -> bool:
+        self._names.update(cell["inject"] or {})
 
         def run() -> None:
-            value = self._execute(request["code"])
+            self._cells += 1
+            value = self._execute(cell["code"], f"<cell {self._cells}>")
             if value is not None:
-                response["value"] = shown(value)
+                answer["value"] = shown(value)
 
         def get() -> None:
             exporter = Exporter()
-            response["variables"] = {name: exporter.export(self._names.get(name)) for name in request["get"]}
+            answer["variables"] = {name: exporter.export(self._names.get(name)) for name in cell["get"]}
 
-        steps = [step for step, part in ((run, "code"), (get, "get")) if request.get(part) is not None]
-        succeeded = [self._attempt(step) for step in (*steps, self._figures.collect)]
-        response["failed"] = not all(succeeded)
-        response["figures"], response["notices"] = self._figures.take()
-        self._streams.restore()
-        return response
+        succeeded = [self._attempt(step) for step, part in ((run, "code"), (get, "get")) if cell[part] is not None]
+        return all(succeeded)
+
+    def _run_block(self, block: dict[str, Any], answer: dict[str, Any]) -> bool:
+        def run() -> None:
+            if block["type"] == "gdb":
+                self._notebook.gdb_blocks.run(block["source"])
+            elif (value := self._execute(block["source"], f"<block {block['index']}>")) is not None:
+                answer["value"] = shown(value, _BLOCK_VALUE_CHARACTERS)
+
+        succeeded = block["source"] is None or self._attempt(run)
+        if succeeded and block["type"] == "python":
+            succeeded = self._attempt(lambda: answer.update(self._notebook.after_python_block()))
+        if block["isLast"] or not succeeded:
+            self._attempt(lambda: answer.update(target=self._notebook.survey()))
+        answer["lacksPwntools"] = block["index"] == 0 and not succeeded and find_spec("pwn") is None
+        return succeeded
 
     def _attempt(self, step: Callable[[], None]) -> bool:
         """Runs user code, which alone may be interrupted. Returns whether it succeeded."""
@@ -96,10 +124,8 @@ class Worker:
             os._exit(exit_code if isinstance(exit_code, int) else 1)
         return exit_code == 0
 
-    def _execute(self, source: str) -> object:
+    def _execute(self, source: str, name: str) -> object:
         """Returns the value of the last statement, if that is an expression."""
-        self._cells += 1
-        name = f"<cell {self._cells}>"
         linecache.cache[name] = (len(source), None, [line + "\n" for line in source.split("\n")], name)
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         tree = compile(source, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
@@ -147,9 +173,9 @@ class Worker:
             sys.setrecursionlimit(max(sys.getrecursionlimit(), 200))
             report = traceback.TracebackException.from_exception(error)
             frames = [frame for frame in report.stack if os.path.dirname(frame.filename) != _OWN_FOLDER]
-            first_cell = next((index for index, frame in enumerate(frames) if frame.filename.startswith("<cell")), 0)
-            report.stack[:] = frames[first_cell:]
-            text = "".join(report.format())
+            cells = (index for index, frame in enumerate(frames) if frame.filename.startswith(("<cell", "<block")))
+            report.stack[:] = frames[next(cells, len(frames) if isinstance(error, KeyboardInterrupt) else 0) :]
+            text = f"{error}\n" if isinstance(error, GdbError) else "".join(report.format())
         except Exception:
             text = f"{type(error).__name__}, whose traceback could not be shown\n"
         self._streams.complain(text)

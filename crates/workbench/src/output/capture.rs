@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -73,6 +74,27 @@ impl Capture {
 
     pub(super) fn newlines(&self) -> u64 {
         self.newlines
+    }
+
+    /// How much has been written, kept or not.
+    pub(super) fn length(&self) -> u64 {
+        self.kept_bytes() + self.dropped_bytes
+    }
+
+    /// The bytes that were written at these offsets, less any that were dropped.
+    pub(super) fn slice(&self, range: Range<u64>) -> Vec<u8> {
+        let within = |start: u64, length: u64| {
+            let [from, to] = [range.start, range.end].map(|offset| offset.saturating_sub(start).min(length) as usize);
+            from..to
+        };
+        let (head_bytes, tail_bytes) = (self.head.len() as u64, self.tail.len() as u64);
+        let mut bytes = self.head[within(0, head_bytes)].to_vec();
+        let middle = within(head_bytes, self.middle_bytes);
+        let reader = SharedReader { file: self.middle.as_ref(), offset: middle.start as u64 };
+        // What cannot be read back counts as dropped.
+        let _ = reader.take(middle.len() as u64).read_to_end(&mut bytes);
+        bytes.extend(&self.tail[within(self.length() - tail_bytes, tail_bytes)]);
+        bytes
     }
 
     pub(super) fn ends(&self) -> (&[u8], &[u8]) {

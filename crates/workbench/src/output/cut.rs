@@ -4,7 +4,7 @@ use super::{Capture, Streams, decode};
 
 pub(crate) const MAX_SHOWN_CHARACTERS: usize = 30_000;
 /// Enough for the marker with any count, and a newline on each side.
-const MARKER_ROOM: usize = 50;
+pub(super) const MARKER_ROOM: usize = 50;
 
 pub(crate) struct Shown {
     pub(crate) stdout: String,
@@ -24,20 +24,24 @@ impl Streams {
 }
 
 /// A stream's ends, joined. If a middle is missing, the seam is further from both ends than any cut.
-struct Text {
+pub(super) struct Text {
     ends: String,
-    characters: usize,
+    pub(super) characters: usize,
     newlines: u64,
 }
 
 impl Text {
     fn of(capture: &Capture) -> Self {
         let (head, tail) = capture.ends();
-        let ends = decode(&[head, tail].concat());
-        Self { characters: ends.chars().count(), ends, newlines: capture.newlines() }
+        Self::new(head, tail, capture.newlines())
     }
 
-    fn fit(self, room: usize) -> String {
+    pub(super) fn new(head: &[u8], tail: &[u8], newlines: u64) -> Self {
+        let ends = decode(&[head, tail].concat());
+        Self { characters: ends.chars().count(), ends, newlines }
+    }
+
+    pub(super) fn fit(self, room: usize) -> String {
         if self.characters <= room {
             return self.ends;
         }

@@ -3,12 +3,14 @@
 mod capture;
 mod cut;
 mod page;
+mod parts;
 mod store;
 mod text;
 
 pub(crate) use capture::Capture;
 pub(crate) use cut::{MAX_SHOWN_CHARACTERS, Shown};
 pub(crate) use page::{Page, Request as PageRequest};
+pub(crate) use parts::Mark;
 pub(crate) use store::Store;
 pub(crate) use text::decode;
 pub use text::printable;

@@ -3,6 +3,7 @@
 mod bash;
 mod children;
 mod interact;
+mod notebook;
 mod python;
 mod read_output;
 mod session;
@@ -19,6 +20,8 @@ pub(crate) fn all() -> Vec<Box<dyn AnyTool>> {
         Box::new(python::Python),
         Box::new(trace::TraceTool),
         Box::new(trace::TraceQuery),
+        Box::new(notebook::NotebookEdit),
+        Box::new(notebook::NotebookRun),
         Box::new(interact::Interact),
         Box::new(read_output::ReadOutput),
         Box::new(session::SessionTool),

@@ -1,5 +1,6 @@
 //! `tinkerbox demo`: real calls on a small project in a temporary workspace, each checked as it is shown.
 
+mod notebook;
 mod workbench;
 
 use std::path::Path;
@@ -48,7 +49,8 @@ struct Tour {
 impl Tour {
     /// `outside` is the tour's own folder around the workspace.
     async fn visit_every_part(&self, outside: &Path) -> anyhow::Result<()> {
-        workbench::visit(self, outside).await
+        workbench::visit(self, outside).await?;
+        notebook::visit(self).await
     }
 
     fn heading(&self, title: &str) {

@@ -5,8 +5,8 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use tinkerbox_sandbox::{Command, Exit, Process, Sandbox, Selection, Signal};
 use tokio::time::timeout;
 
@@ -21,8 +21,17 @@ use crate::tools::children::Children;
 macro_rules! sources {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../python/_tinkerbox/", $name)))),*] };
 }
-const SOURCES: &[(&str, &str)] =
-    sources!["__init__.py", "channel.py", "figures.py", "fork_server.py", "streams.py", "values.py", "worker.py"];
+const SOURCES: &[(&str, &str)] = sources![
+    "__init__.py",
+    "channel.py",
+    "figures.py",
+    "fork_server.py",
+    "gdb.py",
+    "notebook.py",
+    "streams.py",
+    "values.py",
+    "worker.py"
+];
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// What the worker and the call's other processes are sent, and how long that gets to end the call. SIGINT is for
@@ -77,12 +86,11 @@ enum News {
     Ended(i32),
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Response {
+#[derive(Deserialize)]
+pub(super) struct Response<T> {
     pub(super) failed: bool,
-    pub(super) value: Option<String>,
-    pub(super) variables: Option<Map<String, Value>>,
+    /// What the kind of request calls for.
+    pub(super) answer: T,
     /// PNGs in base64.
     pub(super) figures: Vec<String>,
     pub(super) notices: Vec<String>,
@@ -176,13 +184,17 @@ impl ForkServer {
 
     /// The answer to the last request. An error means that the worker is of no more use. Nothing is lost if this
     /// is cancelled.
-    pub(super) async fn response(&mut self) -> io::Result<Response> {
+    pub(super) async fn response<T: DeserializeOwned>(&mut self) -> io::Result<Response<T>> {
         self.worker.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.channel.receive().await
     }
 
     /// Makes the worker drop its call, and ends the call's processes that are still in the worker's group. Those
     /// that have left it, as pwntools' targets do, are state like any variable.
-    pub(super) async fn abandon(&mut self, sandbox: &Sandbox, processes: &Selection) -> io::Result<Response> {
+    pub(super) async fn abandon<T: DeserializeOwned>(
+        &mut self,
+        sandbox: &Sandbox,
+        processes: &Selection,
+    ) -> io::Result<Response<T>> {
         let pid = self.worker.as_ref().map_or(0, |worker| worker.pid);
         let in_group = processes.clone().in_workers_group();
         for (for_worker, for_others, patience) in ESCALATION {

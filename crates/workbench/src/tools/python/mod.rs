@@ -1,6 +1,7 @@
-//! The `python` tool.
+//! The `python` tool, and the interpreter that it shares with the notebook.
 
 mod interpreter;
+mod kernel;
 mod run;
 
 use async_trait::async_trait;
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub(super) use interpreter::{cannot_start, choose, failed_to_start};
-pub(super) use run::reset;
+pub(super) use kernel::{Namespace, Turn, reset};
 
 use crate::job::{Lane, Status};
 use crate::outcome::Report;
@@ -17,7 +18,7 @@ use crate::output::MAX_SHOWN_CHARACTERS;
 use crate::tool::{Context, Kind, Tool, forbid_nul};
 use crate::{Outcome, Site, ToolError};
 
-const LANE: Lane = Lane("python");
+pub(super) const LANE: Lane = Lane("python");
 
 pub(super) struct Python;
 
@@ -110,6 +111,6 @@ impl Tool for Python {
             }
         }
         let session = context.session().await?;
-        context.run(&session, LANE, run::Run::new(&session, input)?).await
+        context.run(&session, LANE, run::Run::new(Turn::new(&session)?, input)).await
     }
 }

@@ -1,0 +1,418 @@
+"""Runs gdb blocks against a live process, through GDB/MI.
+
+Exported scripts carry a copy of this file, so it imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import atexit
+import codecs
+import contextlib
+import glob
+import math
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, Callable
+
+_SETTINGS = (
+    "set confirm off",
+    "set pagination off",
+    "set width 0",
+    "set breakpoint pending off",
+    # A program that `run` starts must not read the commands that are meant for gdb.
+    "set inferior-tty /dev/null",
+    # The target is paused with SIGSTOP, which it can neither block nor notice.
+    "handle SIGSTOP stop print nopass",
+)
+_MAX_UNSHOWN_PIECES = 50_000
+_MAX_KEPT_CHARACTERS = 1 << 20
+_GLANCE_SECONDS = 0.005
+# How long a busy target gets to finish starting, and later to reach a breakpoint, before a block pauses it.
+_START_SECONDS = 0.25
+_SETTLE_SECONDS = 2.0
+# A pwntools tube without a timeout has one of twelve days.
+_ENDLESS_SECONDS = 86_400
+# The system calls that sleep for a time, by ELF machine: x86, x86-64 and AArch64.
+_NAPS = {3: {"0", "162", "267", "407"}, 62: {"35", "219", "230"}, 183: {"101", "115", "128"}}
+
+_STRING = rb'"((?:[^"\\]|\\.)*)"'
+_STREAM_RECORD = re.compile(rb"([~@&])" + _STRING)
+_OTHER_RECORD = re.compile(rb"(\d+\^|[*=])([a-z-]+)(,.*)?|\(gdb\) ?")
+_CONTINUE = re.compile(r"c|cont|continue|fg")
+_SHELL = re.compile(r"(?:shell\s|!)(.*)", re.DOTALL)
+_OPENS_BODY = re.compile(r"(?:if|while|while-stepping|commands|define)\b.*")
+_OPENS_TEXT = re.compile(r"python|py|guile|document\s.*")
+
+
+class GdbError(Exception):
+    pass
+
+
+def _unescape(text: bytes) -> bytes:
+    text = re.sub(rb"\\(.)", lambda escape: b"\x1b" if escape[1] == b"e" else escape[0], text)
+    return text.decode("unicode_escape").encode("latin-1")
+
+
+def _field(record: bytes, name: str) -> str:
+    found = re.search(b"," + name.encode() + b"=" + _STRING, record)
+    return _unescape(found[1]).decode(errors="backslashreplace") if found else ""
+
+
+def split_commands(source: str) -> Iterator[tuple[int, str]]:
+    """Each command with its line number. One with a body, such as `commands` ... `end`, comes whole."""
+    lines: list[str] = []
+    depth, is_in_text, first = 0, False, 0
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", source), 1):
+        if lines and lines[-1].endswith("\\"):
+            line = lines.pop()[:-1] + line
+        elif not lines:
+            first = number
+        words = line.strip()
+        if not lines and (not words or words.startswith("#")):
+            continue
+        lines.append(line)
+        if line.endswith("\\"):
+            continue
+        if words == "end" and depth:
+            depth, is_in_text = depth - 1, False
+        elif not is_in_text and (_OPENS_BODY.fullmatch(words) or _OPENS_TEXT.fullmatch(words)):
+            depth, is_in_text = depth + 1, bool(_OPENS_TEXT.fullmatch(words))
+        if not depth:
+            yield first, "\n".join(lines).strip()
+            lines = []
+    if lines:
+        raise GdbError(f"line {first}: `{lines[0].strip()}` has no `end`" if depth else f"line {first} ends in `\\`")
+
+
+def _read(path: str, size: int = -1) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(size) or b""
+    except OSError:
+        return b""
+
+
+def process_state(pid: int | str) -> str:
+    """The letter that `ps` shows, or X."""
+    return _read(f"/proc/{pid}/stat").rpartition(b") ")[2][:1].decode() or "X"
+
+
+def _is_blocked(pid: int | str) -> bool:
+    """Whether a process and its descendants all wait for something other than time."""
+    naps = _NAPS.get(int.from_bytes(_read(f"/proc/{pid}/exe", 20)[18:], "little"), set())
+    return all(
+        process_state(os.path.basename(task)) in "SZ"
+        and _read(f"{task}/syscall").decode().partition(" ")[0] not in naps
+        and all(map(_is_blocked, _read(f"{task}/children").decode().split()))
+        for task in glob.glob(f"/proc/{pid}/task/*")
+    )
+
+
+class Interface:
+    """One gdb process. A thread follows what it says, so that it never waits for a reader."""
+
+    def __init__(self) -> None:
+        program = shutil.which("gdb")
+        if program is None:
+            raise GdbError("gdb is not installed. Install it on the host, as with `apt install gdb`, and run again.")
+        settings = [word for setting in _SETTINGS for word in ("-iex", setting)]
+        command = [program, "--nx", "--quiet", "--interpreter=mi", *settings]
+        # In a session of its own, it outlasts an interrupted block.
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+        self._finished = threading.Event()
+        self._finished.set()
+        self._token = 0
+        self._output: deque[tuple[bool, bytes]] = deque(maxlen=_MAX_UNSHOWN_PIECES)
+        self.pid: int | None = None
+        self.error: str | None = None
+        self.is_running = False
+        self.has_ended = False
+        # Why the target last stopped: a signal's name, a reason such as `breakpoint-hit`, or nothing for a pause.
+        self.stop = ""
+        threading.Thread(target=self._follow, name="gdb", daemon=True).start()
+        atexit.register(self.kill)
+
+    def begin(self, command: str) -> None:
+        """Sends a command. gdb reads on only once the target has stopped, so a second one's answer marks its end."""
+        self._token += 2
+        self.error = None
+        self._finished.clear()
+        quoted = command.replace("\\", "\\\\").replace('"', '\\"')
+        operation = command if command.startswith("-") else f'-interpreter-exec console "{quoted}"'
+        lines = f"{self._token}{operation}\n{self._token + 1}-gdb-show confirm\n"
+        with contextlib.suppress(BrokenPipeError):
+            if self._process.stdin:
+                self._process.stdin.write(lines.encode())
+                self._process.stdin.flush()
+
+    def is_finished(self, patience: float = 0) -> bool:
+        return self.has_ended or self._finished.wait(patience)
+
+    def take_output(self) -> list[tuple[bool, bytes]]:
+        """Pieces of output, each with whether it is a complaint."""
+        pieces = [self._output.popleft() for _ in range(len(self._output))]
+        cut = [(False, b"... [earlier output of gdb truncated] ...\n")] if len(pieces) == _MAX_UNSHOWN_PIECES else []
+        return cut + pieces
+
+    def interrupt(self) -> None:
+        """Ends the command, and gdb itself if that does not help."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGINT)
+        if not self.is_finished(0.3):
+            self.kill()
+            print("gdb did not heed the interrupt, and was ended with its breakpoints.", file=sys.stderr)
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self.has_ended, self.pid = True, None
+
+    def _follow(self) -> None:
+        complaint = b""
+        for line in self._process.stdout or ():
+            stream, record = (form.fullmatch(line.rstrip(b"\n")) for form in (_STREAM_RECORD, _OTHER_RECORD))
+            # An error's message comes first as a complaint, and is shown only once.
+            if complaint and not (record and record[2] == b"error"):
+                self._output.append((True, complaint))
+            complaint = b""
+            if stream and stream[1] == b"&":
+                complaint = _unescape(stream[2])
+            elif stream:
+                self._output.append((False, _unescape(stream[2])))
+            elif record:
+                self._note(record[1] or b"", record[2], record[3] or b"")
+            else:
+                # From a program that gdb started, as `pipe` does.
+                self._output.append((False, line))
+        self.has_ended, self.pid = True, None
+        self._finished.set()
+
+    def _note(self, prefix: bytes, kind: bytes, record: bytes) -> None:
+        if prefix == b"%d^" % (self._token + 1):
+            self._finished.set()
+        elif kind == b"error":
+            self.error = _field(record, "msg")
+        elif kind == b"done" and record:
+            self._output.append((False, record[1:] + b"\n"))
+        elif kind == b"running":
+            self.is_running = True
+        elif kind == b"stopped":
+            stop = _field(record, "signal-name") or _field(record, "reason")
+            self.is_running, self.stop = False, "" if stop == "SIGSTOP" else stop
+        elif kind == b"thread-group-started":
+            self.pid = int(_field(record, "pid"))
+        elif kind == b"thread-group-exited" and self.pid and not _is_traced(self.pid):
+            self.pid, self.is_running = None, False
+
+
+def _is_traced(pid: int) -> bool:
+    return process_state(pid) not in "ZX" and b"\nTracerPid:\t0\n" not in _read(f"/proc/{pid}/status")
+
+
+class Debugger:
+    """Takes turns with Python at one target, which runs between gdb blocks unless something has stopped it."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self.gdb = Interface()
+        self._shown: list[str] = []
+        self._room = 0
+        self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
+        self._was_resumed_unasked = False
+        self._has_shown_stop = False
+
+    def run(self, source: str) -> str:
+        """Prints the commands' output, and returns it too."""
+        commands = list(split_commands(source))
+        self._shown, self._room = [], _MAX_KEPT_CHARACTERS
+        try:
+            if self._catch_up() and commands and _CONTINUE.fullmatch(commands[0][1]):
+                # Its author takes the target to be where the last gdb block left it, and asks for this very stop.
+                del commands[0]
+            for number, command in commands:
+                self._execute(number, command)
+        except KeyboardInterrupt:
+            if not self.gdb.is_finished() and not self.gdb.is_running:
+                self.gdb.interrupt()
+            raise
+        finally:
+            self._show()
+            self._has_shown_stop = self.gdb.is_finished()
+            if self.is_holding() and not self.gdb.stop:
+                self._resume()
+        return "".join(self._shown)
+
+    def is_holding(self) -> bool:
+        return self.gdb.pid is not None and self.gdb.is_finished()
+
+    def settle(self, patience: float = math.inf, each_glance: Callable[[], object] = lambda: None) -> None:
+        """Waits until gdb has finished its command, or the target is blocked."""
+        deadline, blocked_glances = time.monotonic() + patience, 0
+        while blocked_glances < 3 and time.monotonic() < deadline and not self.gdb.is_finished(_GLANCE_SECONDS):
+            each_glance()
+            pid = self.gdb.pid
+            blocked_glances = blocked_glances + 1 if pid and _is_traced(pid) and _is_blocked(pid) else 0
+
+    def share(self, tube: Any) -> None:
+        """Makes a pwntools tube let the target go on, where it would otherwise wait for a stopped one."""
+        if not hasattr(tube, "recv_raw") or vars(tube).get("_debugger") is self:
+            return
+        tube._debugger = self
+        send, receive, wait = tube.send_raw, tube.recv_raw, tube.wait_for_close
+
+        def send_raw(data: bytes) -> Any:
+            self._leave_shown_stop()
+            return send(data)
+
+        def recv_raw(*arguments: int) -> Any:
+            if not _is_readable(tube, 0):
+                self._leave_shown_stop()
+                if tube.timeout is None or tube.timeout > _ENDLESS_SECONDS:
+                    self._run_until(lambda: _is_readable(tube, _GLANCE_SECONDS))
+            return receive(*arguments)
+
+        def has_closed() -> bool:
+            time.sleep(_GLANCE_SECONDS)
+            return not tube.connected()
+
+        def wait_for_close(*arguments: Any, **options: Any) -> Any:
+            self._leave_shown_stop()
+            if not arguments and not options:
+                self._run_until(has_closed)
+            return wait(*arguments, **options)
+
+        tube.send_raw, tube.recv_raw, tube.wait_for_close = send_raw, recv_raw, wait_for_close
+        tube.wait = wait_for_close
+
+    def _catch_up(self) -> bool:
+        """Brings the target to a stop. Returns whether it had come to one by itself, unasked."""
+        if self.gdb.pid is None and process_state(self.pid) not in "ZX":
+            self._attach()
+            return False
+        self.settle(_SETTLE_SECONDS, self._show)
+        self._pause()
+        was_unasked, self._was_resumed_unasked = self._was_resumed_unasked, False
+        return was_unasked and bool(self.gdb.stop)
+
+    def _attach(self) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline and not _is_blocked(self.pid):
+            time.sleep(_GLANCE_SECONDS)
+        self.gdb.begin(f"attach {self.pid}")
+        while not self.gdb.is_finished(1):
+            pass
+        self.gdb.take_output()
+        if self.gdb.error or self.gdb.has_ended:
+            raise GdbError(f"gdb cannot attach to process {self.pid}: {self.gdb.error or 'gdb ended'}")
+        self.gdb.stop, self._was_resumed_unasked = "", False
+
+    def _execute(self, number: int, command: str) -> None:
+        if shell := _SHELL.fullmatch(command):
+            # Started by gdb, it would share gdb's input and output with the protocol.
+            subprocess.run(shell[1], shell=True, stdin=subprocess.DEVNULL, check=False)
+            return
+        if not self.gdb.is_finished():
+            self._pause()
+            if not self.gdb.stop:
+                print(f"The target had not stopped by line {number}, so it was paused.", file=sys.stderr)
+        if self.gdb.has_ended:
+            raise GdbError(f"line {number}: gdb has ended. The next gdb block starts a new one.")
+        if "\n" in command:
+            with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".gdb") as script:
+                print(command, file=script, flush=True)
+                self.gdb.begin(f"source {script.name}")
+                self.settle(each_glance=self._show)
+        else:
+            # gdb must run it in the foreground either way, or its end would not show.
+            self.gdb.begin(command.removesuffix("&"))
+            self.settle(0.05 if command.endswith("&") else math.inf, self._show)
+        self._show()
+        if self.gdb.error:
+            raise GdbError(f"line {number}, `{command.splitlines()[0]}`: {self.gdb.error}")
+
+    def _pause(self) -> None:
+        self._show()
+        if self.gdb.is_finished():
+            return
+        while not self.gdb.is_finished():
+            with contextlib.suppress(ProcessLookupError):
+                if self.gdb.pid and _is_traced(self.gdb.pid):
+                    os.kill(self.gdb.pid, signal.SIGSTOP)
+            self.gdb.is_finished(1)
+        if not self.gdb.stop:
+            self.gdb.take_output()
+
+    def _resume(self) -> None:
+        self._has_shown_stop, self._was_resumed_unasked = False, True
+        self.gdb.begin("continue")
+
+    def _leave_shown_stop(self) -> None:
+        if self.is_holding() and (self._has_shown_stop or not self.gdb.stop):
+            self._resume()
+
+    def _run_until(self, is_over: Callable[[], bool]) -> None:
+        passed = set()
+        while self.gdb.pid is not None:
+            # Asked first, since the target may write and then stop between the two.
+            was_holding = self.is_holding()
+            if is_over():
+                return
+            if was_holding:
+                if self.gdb.stop and self.gdb.stop not in passed:
+                    passed.add(self.gdb.stop)
+                    print(f"Python waits for the target, so it goes on past a stop: {self.gdb.stop}", file=sys.stderr)
+                self._resume()
+
+    def _show(self) -> None:
+        for is_complaint, piece in self.gdb.take_output():
+            text = self._decode(piece)
+            if is_complaint:
+                sys.stderr.write(text)
+            elif text != "Continuing.\n":
+                sys.stdout.write(text)
+                if self._room > 0:
+                    self._shown.append(text)
+                    self._room -= len(text)
+
+
+def incoming(tube: Any) -> Any:
+    """The file or socket that a pwntools tube reads."""
+    return tube.proc.stdout if hasattr(tube, "proc") else getattr(tube, "sock", None)
+
+
+def _is_readable(tube: Any, patience: float) -> bool:
+    try:
+        return bool(select.select([incoming(tube)], [], [], patience)[0])
+    except (TypeError, ValueError):  # It is closed, so a read ends at once.
+        return True
+
+
+class Blocks:
+    """Runs gdb blocks against whichever process `pid` names in a namespace, and leaves `gdb_output` there."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        self._names = names
+        self.debugger: Debugger | None = None
+
+    def run(self, source: str) -> None:
+        pid = self._names.get("pid")
+        if not isinstance(pid, int):
+            raise GdbError(f"`pid` is {pid!r}. gdb needs a local process: make the notebook with `command`.")
+        if self.debugger is None or self.debugger.gdb.has_ended or self.debugger.pid != pid:
+            if process_state(pid) in "ZX":
+                raise GdbError("The target has died. To see it crash, put a gdb block before the block that ends it.")
+            if self.debugger:
+                self.debugger.gdb.kill()
+            self.debugger = Debugger(pid)
+        self.debugger.share(self._names.get("conn"))
+        self._names["gdb_output"] = self.debugger.run(source)

@@ -1,0 +1,95 @@
+"""Exporting a notebook, and loading one."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from notebooks import Gdb, build, column, edit, run, run_cold
+
+BLOCKS = ["conn.sendline('café'.encode())", Gdb('printf "%d\\n", 1'), "final_flag = conn.recvline().strip()"]
+
+
+def codes(result):
+    return list(zip(column(result, "type"), column(result, "source")))
+
+
+def exported(server, *blocks, **target):
+    build(server, *blocks, **target)
+    return codes(edit(server, "export", path="solve.py")), (server.workspace / "solve.py").read_text()
+
+
+def test_awkward_blocks_come_back_exactly_and_run_alone(server):
+    blocks = ["", "\n\na = 1\n\n", 'text = """\n# %% gdb\n# %%% python\n"""', Gdb('echo """\\n'), "final_flag = text"]
+    wanted, _ = exported(server, *blocks, command='sh -c "cat # \'\\\\"')
+    loaded = edit(server, "load", path="solve.py", session="other").has(frontier=0, resetTriggered=True)
+    assert codes(loaded) == wanted
+    assert run_cold(server, "solve.py").endswith("\n# %% gdb\n# %%% python\n\n")
+
+
+def test_files_as_people_save_them(server):
+    wanted, script = exported(server, *BLOCKS)
+    for saved in [
+        script.encode("utf-8-sig"),
+        script.replace("\n", "\r\n").encode("utf-16"),
+        script.replace("\n", "\r").encode("cp1252"),
+        script.rstrip().encode(),
+        script.replace('["cat"]', "[\n  'cat',  # mine\n]").replace("# %% gdb", "# %% gdb  ").encode(),
+        script.replace("# %% python", "# %%").replace("# Run", '"""Mine."""\n# Run').encode(),
+    ]:
+        server.write("saved.py", saved)
+        assert codes(edit(server, "load", path="saved.py")) == wanted
+    subprocess.run([sys.executable, "-m", "ruff", "format", "-n", server.workspace / "solve.py"], check=True)
+    assert column(edit(server, "load", path="solve.py"), "type") == [kind for kind, _ in wanted]
+    run(server, "continue").has(finalFlag="café")
+
+
+def test_edits_by_hand_are_read(server):
+    _, script = exported(server, Gdb("print 1"))
+    server.write("solve.py", script.replace('["cat"]', '["echo", "two words"]') + "final_flag = conn.recvline()\n")
+    assert column(edit(server, "load", path="solve.py"), "type") == ["python", "gdb", "python"]
+    edit(server, "delete", blockId=column(edit(server, "show"), "blockId")[1])
+    run(server, "continue").has(finalFlag="two words\n")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "error", "words"),
+    [
+        ("format 1", "format 2", "invalidArgument", "format 2"),
+        ("# tinkerbox notebook", "# mine", "invalidArgument", "not an exported notebook"),
+        ("# Run", "import os\n# Run", "invalidArgument", "code above"),
+        ("pid = conn.pid", "pid = conn.pid\nconn.recv()", "invalidArgument", "target section"),
+        ('run_gdb("""', 'other("""', "invalidArgument", "gdb section"),
+        ('process(["cat"])\npid = conn.pid', 'remote("localhost", 7)\npid = None', "refused", "--allow localhost:7"),
+        ("# %% gdb", "# %%\n" * 1000 + "# %% gdb", "refused", "1000 blocks"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_file_changes_nothing(server, old, new, error, words):
+    _, script = exported(server, *BLOCKS)
+    before = edit(server, "show")
+    server.write("bad.py", script.replace(old, new))
+    edit(server, "load", path="bad.py").fails(error, words)
+    assert edit(server, "show") == before
+
+
+def test_paths_lead_only_where_a_guest_can_go(server):
+    _, script = exported(server, "a = 1")
+    outside = server.write(server.root / "outside.py", script + "# secret\n")
+    (server.workspace / "link.py").symlink_to(outside)
+    (server.workspace / "home").symlink_to(server.home)
+    os.mkfifo(server.workspace / "pipe.py")
+    server.write("huge.py", script + "#" * (9 << 20))
+    for path in "link.py", "../outside.py", str(outside), "missing.py":
+        edit(server, "load", path=path).fails("notFound", "path")
+    for path in "pipe.py", "huge.py", "", ".":
+        edit(server, "load", path=path).fails("invalidArgument", "path")
+
+    edit(server, "export", path="../outside.py").fails("invalidArgument", "outside the workspace")
+    edit(server, "export", path="home/solve.py").fails("invalidArgument", "path")
+    edit(server, "export", path="link.py").has(status="done")
+    assert outside.read_text().endswith("# secret\n") and not list(server.home.iterdir())
+    edit(server, "export", path="new folder/solve.py").has(status="done")
+    edit(server, "export", path="new folder").fails("invalidArgument", "folder")
+    assert (server.workspace / "new folder/solve.py").read_text() == script
