@@ -5,6 +5,7 @@ TEST_PACKAGES := git procps $(if $(filter x86_64,$(shell uname -m)),gcc-multilib
 .PHONY: demo test lint bench docs setup test-tools
 
 demo: setup
+	scripts/install-jdk.sh
 	target/release/tinkerbox demo
 
 setup:
@@ -27,6 +28,7 @@ bench: setup test-tools
 	$(VENV)/bin/pip install --quiet -r benches/requirements.txt
 	$(VENV)/bin/python benches/shell_and_python.py
 	$(VENV)/bin/python benches/notebook.py
+	PYTHONPATH=tests $(VENV)/bin/python benches/jvm.py
 
 docs:
 	cargo run --quiet -- tools --config /dev/null >docs/tools.md

@@ -26,6 +26,12 @@ pub(crate) struct SessionFlags {
     /// The Python interpreter to use
     #[arg(long, value_name = "PATH")]
     python: Option<PathBuf>,
+    /// The JDK whose class library the JVM runs on [default: JAVA_HOME, else that of `java`]
+    #[arg(long, value_name = "DIR")]
+    jdk: Option<PathBuf>,
+    /// The JVM's jars and folders, with `:` between them [default: the workspace and the jars in it]
+    #[arg(long, value_name = "PATH", value_delimiter = ':')]
+    pub(crate) classpath: Vec<PathBuf>,
     /// How to confine sessions [default: auto]
     #[arg(long, value_name = "KIND")]
     sandbox: Option<SandboxKind>,
@@ -53,6 +59,10 @@ impl SessionFlags {
         let mut config = file.map_or_else(|| Ok(Config::default()), |file| Config::load(&file))?;
         config.workspace = self.workspace.or(config.workspace);
         config.python.interpreter = self.python.or(config.python.interpreter);
+        config.jvm.jdk = self.jdk.or(config.jvm.jdk);
+        if !self.classpath.is_empty() {
+            config.jvm.classpath = self.classpath;
+        }
         config.allow.extend(self.allow);
         config.mounts.extend(self.mount);
         config.env.extend(self.env);

@@ -21,7 +21,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    if let Some(code) = tinkerbox_sandbox::run_helper_if_asked() {
+    if let Some(code) = tinkerbox_sandbox::run_helper_if_asked().or_else(tinkerbox_jvm_worker::run_if_asked) {
         return code;
     }
     match run(Cli::parse().command) {

@@ -39,6 +39,12 @@ pub(crate) fn warn(text: &str) {
     let _ = writeln!(std::io::stderr(), "tinkerbox: {}", printable(text));
 }
 
+/// Prints a block on standard error, as it is but harmless.
+pub(crate) fn say_aside(text: &str) {
+    // Nobody may be reading.
+    let _ = writeln!(std::io::stderr(), "{}", printable(text.trim_end()));
+}
+
 fn write_line(line: &str) {
     // A reader such as `head` may have had enough.
     let _ = writeln!(std::io::stdout(), "{line}");

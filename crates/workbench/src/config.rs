@@ -38,6 +38,7 @@ pub struct Config {
     pub(crate) limits: Limits,
     pub(crate) bash: Bash,
     pub python: Python,
+    pub jvm: Jvm,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -91,6 +92,15 @@ impl Default for Python {
     }
 }
 
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Jvm {
+    pub jdk: Option<PathBuf>,
+    /// Empty for the workspace and the jars directly in it.
+    pub classpath: Vec<PathBuf>,
+}
+
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let fail = |problem: &dyn std::fmt::Display| ConfigError(format!("{}: {problem}", path.display()));
@@ -103,7 +113,8 @@ impl Config {
         let mut config = Self::parse(&decode_text(&bytes)).map_err(|problem| fail(&problem))?;
         let folder = std::path::absolute(path).map_err(|error| fail(&error))?.with_file_name("");
         let interpreter = config.python.interpreter.iter_mut().filter(|path| path.components().count() > 1);
-        for path in config.mounts.iter_mut().chain(&mut config.workspace).chain(interpreter) {
+        let java = config.jvm.classpath.iter_mut().chain(&mut config.jvm.jdk);
+        for path in config.mounts.iter_mut().chain(java).chain(&mut config.workspace).chain(interpreter) {
             *path = match (path.strip_prefix("~"), std::env::home_dir()) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => folder.join(&path),

@@ -47,14 +47,18 @@ impl Call {
 
 fn parse(mut text: String) -> anyhow::Result<Map<String, Value>> {
     if text == "-" {
-        let mut bytes = Vec::new();
-        std::io::stdin().take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        anyhow::ensure!(
-            bytes.len() <= MAX_REQUEST_BYTES,
-            BadInput(format!("the arguments are over the limit of {} MiB", MAX_REQUEST_BYTES >> 20))
-        );
-        text = decode_text(&bytes);
+        text = read_standard_input()?;
     }
     Ok(serde_json::from_str(&text)
         .map_err(|error| BadInput(format!("the arguments are not a JSON object: {error}")))?)
+}
+
+pub(super) fn read_standard_input() -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    std::io::stdin().take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    anyhow::ensure!(
+        bytes.len() <= MAX_REQUEST_BYTES,
+        BadInput(format!("the arguments are over the limit of {} MiB", MAX_REQUEST_BYTES >> 20))
+    );
+    Ok(decode_text(&bytes))
 }

@@ -47,6 +47,7 @@ impl Doctor {
             checks.extend(shell(&workbench).await);
             checks.extend(python(&workbench).await);
             checks.push(gdb(&workbench).await);
+            checks.extend(java(&workbench).await);
         }
         workbench.close().await;
 
@@ -164,4 +165,23 @@ async fn gdb(workbench: &Workbench) -> Check {
         }
         Err(Check { detail, .. }) => check("gdb", Status::Warning, detail),
     }
+}
+
+/// The other tools work without a JDK, so its faults are only warnings.
+async fn java(workbench: &Workbench) -> Vec<Check> {
+    let warning = |name, failed: Check| check(name, Status::Warning, failed.detail);
+    let version = json!({"className": "java.lang.Runtime", "methodName": "version", "classpath": []});
+    let jvm = match attempt(workbench, "vm-invoke-method", version).await {
+        Ok(reply) => {
+            let version = reply.fields["returnValue"]["toString"].as_str().unwrap_or_default();
+            let home = workbench.site().jdk().map(|home| home.display().to_string()).unwrap_or_default();
+            check("jvm", Status::Ok, format!("JDK {version} at {home}"))
+        }
+        Err(failed) => return vec![warning("jvm", failed)],
+    };
+    let compiler = attempt(workbench, "vm-eval", json!({"code": "1 + 1"})).await;
+    vec![
+        jvm,
+        compiler.map_or_else(|failed| warning("javac", failed), |_| check("javac", Status::Ok, "compiles snippets")),
+    ]
 }

@@ -6,6 +6,7 @@ mod doctor;
 mod serve;
 mod setup;
 mod tools;
+mod vm;
 
 use clap::Subcommand;
 use serde_json::Value;
@@ -19,6 +20,9 @@ pub(crate) enum Command {
     Serve(serve::Serve),
     /// Make one tool call in a fresh session, and wait for its end
     Call(call::Call),
+    /// Run Java code in the sandboxed bytecode interpreter, or recover a jar's strings
+    #[command(subcommand)]
+    Vm(vm::Vm),
     /// Show what works on this machine, and how to mend the rest
     Doctor(doctor::Doctor),
     /// Make the managed Python environment, with pwntools and pytest
@@ -34,6 +38,7 @@ impl Command {
         match self {
             Self::Serve(command) => command.run().await,
             Self::Call(command) => command.run().await,
+            Self::Vm(command) => command.run().await,
             Self::Doctor(command) => command.run().await,
             Self::Setup(command) => command.run(),
             Self::Demo(command) => command.run().await,

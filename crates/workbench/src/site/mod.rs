@@ -1,6 +1,7 @@
 //! What a session may see and reach: the operator's settings, checked once and joined with what the host has.
 
 mod confinement;
+mod java;
 mod python;
 mod storage;
 mod toolchains;
@@ -44,6 +45,7 @@ pub struct Site {
     mounts: Vec<PathBuf>,
     environment: BTreeMap<String, String>,
     toolchains: Toolchains,
+    jdk: Result<PathBuf, String>,
     git_settings: OnceLock<String>,
 }
 
@@ -72,7 +74,9 @@ impl Site {
                 spelled => mounts.extend(spelled.into_iter().chain([real])),
             }
         }
-        let toolchains = Toolchains::find(&workspace);
+        mounts.extend(java::settle_class_path(&mut config.jvm.classpath, &workspace)?);
+        let mut toolchains = Toolchains::find(&workspace);
+        let jdk = toolchains.add_jdk(config.jvm.jdk.as_deref(), &workspace);
         if let Some(interpreter) = &mut config.python.interpreter {
             *interpreter = python::locate(interpreter, &toolchains, &workspace)?;
         }
@@ -86,6 +90,7 @@ impl Site {
             workspace_warning,
             mounts,
             toolchains,
+            jdk,
             git_settings: OnceLock::new(),
         })
     }
@@ -112,6 +117,7 @@ impl Site {
             mounts: self.mounts.clone(),
             environment: self.environment.clone(),
             toolchains: self.toolchains.clone(),
+            jdk: self.jdk.clone(),
             git_settings: self.git_settings.clone(),
         }
     }

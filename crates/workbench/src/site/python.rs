@@ -106,7 +106,7 @@ impl Toolchains {
 }
 
 /// Whether a guest could change where `program` leads.
-fn passes_through(program: &Path, workspace: &Path) -> bool {
+pub(super) fn passes_through(program: &Path, workspace: &Path) -> bool {
     program.ancestors().skip(1).any(|folder| folder.canonicalize().is_ok_and(|real| real.starts_with(workspace)))
 }
 

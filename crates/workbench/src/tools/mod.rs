@@ -8,6 +8,7 @@ mod python;
 mod read_output;
 mod session;
 mod trace;
+mod vm;
 
 pub(crate) use bash::BanList;
 
@@ -22,6 +23,13 @@ pub(crate) fn all() -> Vec<Box<dyn AnyTool>> {
         Box::new(trace::TraceQuery),
         Box::new(notebook::NotebookEdit),
         Box::new(notebook::NotebookRun),
+        Box::new(vm::ResolveStrings),
+        Box::new(vm::Invoke),
+        Box::new(vm::GetField),
+        Box::new(vm::SetField),
+        Box::new(vm::RunClinit),
+        Box::new(vm::Eval),
+        Box::new(vm::Inspect),
         Box::new(interact::Interact),
         Box::new(read_output::ReadOutput),
         Box::new(session::SessionTool),

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{bash, python};
+use super::{bash, python, vm};
 use crate::outcome::Report;
 use crate::tool::{Context, Kind, Tool};
 use crate::{Outcome, Site, ToolError};
@@ -32,6 +32,7 @@ enum Action {
 enum Part {
     Bash,
     Python,
+    Vm,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -109,6 +110,7 @@ impl Tool for SessionTool {
                 let part = match part {
                     Part::Bash => bash::reset(&session).await.map(|()| "The shell"),
                     Part::Python => python::reset(&session).await.map(|()| "Python"),
+                    Part::Vm => vm::reset(&session).await.map(|()| "The VM"),
                 }?;
                 format!("{part} is reset in session \"{name}\".")
             }

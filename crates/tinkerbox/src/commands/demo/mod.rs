@@ -1,5 +1,6 @@
 //! `tinkerbox demo`: real calls on a small project in a temporary workspace, each checked as it is shown.
 
+mod jvm;
 mod notebook;
 mod workbench;
 
@@ -49,7 +50,9 @@ struct Tour {
 impl Tour {
     /// `outside` is the tour's own folder around the workspace.
     async fn visit_every_part(&self, outside: &Path) -> anyhow::Result<()> {
+        jvm::prepare(self)?;
         workbench::visit(self, outside).await?;
+        jvm::visit(self).await?;
         notebook::visit(self).await
     }
 

@@ -1,0 +1,152 @@
+//! Class files as text. What is malformed is marked where it stands, since obfuscators plant such things.
+
+use tinkerbox_jvm::classfile::descriptor::{self, source_name};
+use tinkerbox_jvm::classfile::opcode::{self, mnemonic};
+use tinkerbox_jvm::classfile::{ClassFile, Code, Constant, FormatError, Instruction, Member, Operand, flags};
+
+use crate::{dotted, shorten};
+
+const MAX_OPERAND_BYTES: usize = 2_000;
+const COMMON_MODIFIERS: [(u16, &str); 6] = [
+    (flags::SYNTHETIC, "synthetic "),
+    (flags::PUBLIC, "public "),
+    (flags::PRIVATE, "private "),
+    (flags::PROTECTED, "protected "),
+    (flags::STATIC, "static "),
+    (flags::FINAL, "final "),
+];
+const METHOD_MODIFIERS: [(u16, &str); 3] =
+    [(flags::SYNCHRONIZED, "synchronized "), (flags::NATIVE, "native "), (flags::ABSTRACT, "abstract ")];
+
+fn modifiers(flags: u16, names: &[(u16, &str)]) -> String {
+    names.iter().filter(|(flag, _)| flags & flag != 0).map(|(_, name)| *name).collect()
+}
+
+pub(crate) fn class_declaration(file: &ClassFile) -> String {
+    let kinds = [(flags::INTERFACE, "interface"), (flags::ENUM, "enum"), (flags::ABSTRACT, "abstract class")];
+    let kind = kinds.iter().find(|(flag, _)| file.flags & flag != 0).map_or("class", |(_, kind)| kind);
+    let mut text = format!("{}{kind} {}", modifiers(file.flags, &COMMON_MODIFIERS), dotted(&file.name));
+    if let Some(parent) = file.super_name.as_ref().filter(|parent| &***parent != "java/lang/Object") {
+        text += &format!(" extends {}", dotted(parent));
+    }
+    if !file.interfaces.is_empty() {
+        text += &format!(" implements {}", dotted(&file.interfaces.join(", ")));
+    }
+    text
+}
+
+pub(crate) fn member_declaration(name: &str, descriptor: &str, flags: u16) -> String {
+    let common = modifiers(flags, &COMMON_MODIFIERS);
+    if !descriptor.starts_with('(') {
+        return format!("{common}{} {name}", source_name(descriptor));
+    }
+    let parameters: Vec<_> = descriptor::parameters(descriptor).map(source_name).collect();
+    let (own, result) = (modifiers(flags, &METHOD_MODIFIERS), source_name(descriptor::result(descriptor)));
+    format!("{common}{own}{result} {name}({})", parameters.join(", "))
+}
+
+/// A heading, one line for each instruction, and one for each exception handler.
+pub(crate) fn method(file: &ClassFile, method: &Member) -> Vec<String> {
+    let declaration = member_declaration(&method.name, &method.descriptor, method.flags);
+    let mut lines = vec![format!("{declaration}  // {}", method.descriptor)];
+    match file.code(method).and_then(|code| code.map(|code| body(file, &code)).transpose()) {
+        Ok(Some(body)) => lines.extend(body),
+        Ok(None) => lines.push("  (no code)".into()),
+        Err(error) => lines.push(format!("  (malformed: {error})")),
+    }
+    lines
+}
+
+fn body(file: &ClassFile, code: &Code) -> Result<Vec<String>, FormatError> {
+    let (mut lines, mut last_line) = (Vec::new(), None);
+    for instruction in code.instructions()? {
+        let operand = shorten(&operand(file, &instruction), MAX_OPERAND_BYTES);
+        let text = format!("{:5}: {} {operand}", instruction.pc, mnemonic(instruction.opcode));
+        let mut notes = Vec::new();
+        if let Operand::Local(slot) | Operand::Increment { local: slot, .. } = instruction.operand {
+            // A variable's scope starts after the instruction that first stores it.
+            let places = [0, 1, 2].map(|ahead| instruction.pc.saturating_add(ahead));
+            notes.extend(places.into_iter().find_map(|pc| code.local_name(slot, pc)).map(String::from));
+        }
+        let line = code.line_number(instruction.pc);
+        notes.extend(line.filter(|_| line != last_line).map(|line| format!("line {line}")));
+        last_line = line;
+        let text = text.trim_end();
+        lines.push(if notes.is_empty() { text.into() } else { format!("{text}  // {}", notes.join(", ")) });
+    }
+    for handler in &code.handlers {
+        let caught = if handler.catch_type == 0 { "any".into() } else { constant(file, handler.catch_type, 0) };
+        lines.push(format!("  catch {caught} in {}..{} at {}", handler.start, handler.end, handler.handler));
+    }
+    Ok(lines)
+}
+
+fn operand(file: &ClassFile, instruction: &Instruction) -> String {
+    use opcode::{ALOAD_3, ASTORE_3, ICONST_5, ILOAD_0, ISTORE_0};
+    if matches!(instruction.opcode, 0..=ICONST_5 | ILOAD_0..=ALOAD_3 | ISTORE_0..=ASTORE_3) {
+        return String::new();
+    }
+    match &instruction.operand {
+        Operand::None => String::new(),
+        Operand::Int(value) => value.to_string(),
+        Operand::Local(number) | Operand::Branch(number) => number.to_string(),
+        Operand::Increment { local, by } => format!("{local} by {by}"),
+        Operand::Pool(index) => constant(file, *index, 0),
+        Operand::Primitive(element) => source_name(element),
+        Operand::MultiArray { class, dimensions } => format!("{} {dimensions}", constant(file, *class, 0)),
+        Operand::Switch { default, cases } => {
+            let cases: String = cases.iter().map(|(key, target)| format!("{key}: {target}, ")).collect();
+            format!("{{{cases}default: {default}}}")
+        }
+    }
+}
+
+/// `depth` counts the entries that led here: they can refer to each other in a circle.
+fn constant(file: &ClassFile, index: u16, depth: u8) -> String {
+    const MAX_ARGUMENTS: usize = 16;
+    let text = || {
+        Ok::<_, FormatError>(match file.constant(index) {
+            Constant::Integer(value) => value.to_string(),
+            Constant::Float(value) => format!("{value:?}f"),
+            Constant::Long(value) => format!("{value}L"),
+            Constant::Double(value) => format!("{value:?}"),
+            Constant::String(text) => quote(&file.utf16(text)?),
+            Constant::Class(name) | Constant::MethodType(name) => file.utf8(name)?.into(),
+            Constant::Field { .. } | Constant::Method { .. } | Constant::InterfaceMethod { .. } => {
+                let member = file.member_ref(index)?;
+                let gap = if member.descriptor.starts_with('(') { "" } else { " " };
+                format!("{}.{}{gap}{}", member.class, member.name, member.descriptor)
+            }
+            Constant::MethodHandle { member, .. } if depth < 3 => constant(file, member, depth + 1),
+            Constant::Dynamic { .. } | Constant::InvokeDynamic { .. } if depth < 2 => {
+                let site = file.dynamic_ref(index)?;
+                let given = site.bootstrap.arguments.iter();
+                let mut arguments: Vec<_> =
+                    given.take(MAX_ARGUMENTS).map(|&it| constant(file, it, depth + 1)).collect();
+                arguments.extend((site.bootstrap.arguments.len() > MAX_ARGUMENTS).then(|| "...".into()));
+                let bootstrap = bootstrap_name(file, site.bootstrap.handle).unwrap_or_else(|| "?".into());
+                format!("{} {} by {bootstrap}[{}]", site.name, site.descriptor, arguments.join(", "))
+            }
+            _ => format!("#{index}"),
+        })
+    };
+    text().map_or_else(|error| format!("#{index} (malformed: {error})"), |text| shorten(&text, MAX_OPERAND_BYTES))
+}
+
+/// The class, with slashes, and the name of the method that a handle in the pool refers to.
+pub(crate) fn bootstrap_name(file: &ClassFile, handle: u16) -> Option<String> {
+    let Constant::MethodHandle { member, .. } = file.constant(handle) else { return None };
+    file.member_ref(member).ok().map(|member| format!("{}.{}", member.class, member.name))
+}
+
+/// A literal that Java and JSON both read back exactly. Cipher text is often unprintable, so all but ASCII is escaped.
+fn quote(units: &[u16]) -> String {
+    let escape = |&unit: &u16| match u8::try_from(unit) {
+        Ok(byte @ (b'"' | b'\\')) => format!("\\{}", char::from(byte)),
+        Ok(b'\n') => "\\n".into(),
+        Ok(b'\r') => "\\r".into(),
+        Ok(byte @ b' '..=b'~') => char::from(byte).into(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    format!("\"{}\"", units.iter().map(escape).collect::<String>())
+}

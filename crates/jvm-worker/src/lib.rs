@@ -1,0 +1,74 @@
+//! The process that holds a session's Java virtual machine. It runs inside the sandbox, since it parses and
+//! executes what the workspace holds.
+//!
+//! One process has one VM on one class path. The server starts another to reset it, and speaks to it in the
+//! messages of [`protocol`].
+
+mod class_path;
+mod disassembly;
+mod eval;
+mod line;
+mod members;
+mod operations;
+pub mod protocol;
+mod save;
+mod strings;
+mod values;
+mod watch;
+mod worker;
+
+use std::process::ExitCode;
+
+use tinkerbox_jvm::Error;
+
+/// The first argument of a program that is to be the worker.
+pub const ARGUMENT: &str = "__jvm";
+
+/// If this process was started as the worker, does that job and returns its exit code.
+pub fn run_if_asked() -> Option<ExitCode> {
+    (std::env::args_os().nth(1)? == ARGUMENT).then(|| match worker::run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("the JVM worker: {error}");
+            ExitCode::FAILURE
+        }
+    })
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+fn invalid(argument: &str, problem: impl std::fmt::Display) -> Error {
+    Error::InvalidArgument(format!("`{argument}`: {problem}"))
+}
+
+/// Says which argument an error is about.
+fn blame(argument: &str) -> impl Fn(Error) -> Error {
+    move |error| match error {
+        Error::InvalidArgument(problem) if !problem.starts_with('`') => invalid(argument, problem),
+        Error::NotFound(problem) if !problem.starts_with('`') => Error::NotFound(format!("`{argument}`: {problem}")),
+        other => other,
+    }
+}
+
+/// At most `most` bytes of a guest's text, with any cut marked.
+fn shorten(text: &str, most: usize) -> String {
+    if text.len() <= most {
+        return text.to_owned();
+    }
+    let (head, tail) = (text.floor_char_boundary(most * 3 / 4), text.ceil_char_boundary(text.len() - most / 4));
+    format!("{}... [{} bytes truncated] ...{}", &text[..head], tail - head, &text[tail..])
+}
+
+fn dotted(name: &str) -> String {
+    name.replace('/', ".")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::test_runner::{Config, RngSeed};
+
+    /// Makes a property test try the same cases on every run.
+    pub(crate) fn seeded() -> Config {
+        Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    }
+}

@@ -1,0 +1,89 @@
+//! The worker's end of its line to the server, which is its standard input, and the way out for the guest's output.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
+
+use serde::Serialize;
+use tinkerbox_jvm::{Output, Remote};
+
+use crate::protocol::{News, Order, Refusal};
+
+/// How often a long call's output is passed on, and a wait for the compiler looks for an interrupt.
+pub(crate) const PULSE: Duration = Duration::from_millis(40);
+/// The server takes 16 MiB.
+const MAX_MESSAGE_BYTES: usize = 15 << 20;
+
+pub(crate) struct Line {
+    socket: UnixStream,
+    pub(crate) remote: Remote,
+    is_busy: AtomicBool,
+    /// Held from taking output until it is written, so that it stays in order.
+    printing: Mutex<()>,
+}
+
+impl Line {
+    /// Orders are read on a thread of their own, so that an interrupt arrives while the VM runs.
+    pub(crate) fn open() -> io::Result<(Arc<Self>, mpsc::Receiver<Order>)> {
+        let socket = io::stdin().as_fd().try_clone_to_owned()?.into();
+        let line = Arc::new(Self { socket, remote: Remote::default(), is_busy: false.into(), printing: ().into() });
+        let (sender, orders) = mpsc::channel();
+        let listener = Arc::clone(&line);
+        std::thread::Builder::new().spawn(move || std::process::exit(listener.listen(&sender).is_err().into()))?;
+        Ok((line, orders))
+    }
+
+    fn listen(&self, orders: &mpsc::Sender<Order>) -> io::Result<()> {
+        let (mut reader, mut message) = (BufReader::new(&self.socket), Vec::new());
+        loop {
+            self.socket.set_read_timeout(self.is_busy.load(Ordering::Relaxed).then_some(PULSE))?;
+            match reader.read_until(b'\n', &mut message) {
+                Ok(0) => return Ok(()),
+                Ok(_) => match serde_json::from_slice(&std::mem::take(&mut message))? {
+                    Order::Interrupt => self.remote.interrupt(),
+                    order => {
+                        self.remote.clear_interrupt();
+                        self.is_busy.store(true, Ordering::Relaxed);
+                        orders.send(order).map_err(io::Error::other)?;
+                    }
+                },
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    let _printing = self.turn_to_print();
+                    write_out(&self.remote.take_output())?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn turn_to_print(&self) -> MutexGuard<'_, ()> {
+        self.printing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Passes on the last of a call's output.
+    pub(crate) fn print(&self, output: &Output) -> io::Result<()> {
+        let _printing = self.turn_to_print();
+        write_out(output)
+    }
+
+    pub(crate) fn send<T: Serialize>(&self, news: &News<T>) -> io::Result<()> {
+        let mut message = serde_json::to_vec(news)?;
+        if message.len() > MAX_MESSAGE_BYTES {
+            let problem =
+                "The call ran, but its result is over 15 MiB. Ask for less, with `limit` or a shorter `batch`.";
+            message = serde_json::to_vec(&News::<()>::Refused(Refusal::InvalidArgument, problem.into()))?;
+        }
+        message.push(b'\n');
+        self.is_busy.store(matches!(news, News::Progress(_)), Ordering::Relaxed);
+        (&self.socket).write_all(&message)
+    }
+}
+
+fn write_out(output: &Output) -> io::Result<()> {
+    io::stdout().write_all(&output.stdout.bytes)?;
+    io::stdout().flush()?;
+    io::stderr().write_all(&output.stderr.bytes)
+}

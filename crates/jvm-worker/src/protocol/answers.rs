@@ -1,0 +1,257 @@
+//! The tools' result fields.
+
+use std::ops::Not;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// What every result has.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Facts {
+    #[serde(flatten)]
+    pub failure: Option<Failure>,
+    /// Bytecodes executed.
+    pub iterations_used: u64,
+    /// Classes that the code needed, and that are absent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<String>,
+    /// Classes that the code defined during this call. `vm-inspect` shows and saves them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub defined_classes: Vec<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    /// If the code failed: the exception's class, or `IterationLimitExceeded`, `MemoryLimitExceeded`, `Deadlock`,
+    /// `Exit`, `UnsupportedNative` or `Interrupted`.
+    pub error: String,
+    /// The exception's message, or what the limit was.
+    pub message: String,
+    /// In Java's format.
+    pub vm_stack_trace: String,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Progress {
+    pub done: usize,
+    pub total: usize,
+}
+
+/// Marks a value that is not shown whole.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Cut {
+    /// Not all of the value is shown.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub truncated: bool,
+    /// Of a truncated value, for `vm-inspect` to page through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handle: Option<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Saved {
+    /// Relative to the workspace.
+    pub path: String,
+    pub bytes: usize,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Returned {
+    /// Null for `void`. An object is `{type, toString, handle}`.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub return_value: Option<Value>,
+    /// As Java source writes it.
+    pub return_type: String,
+    #[serde(flatten)]
+    pub cut: Cut,
+    /// With `saveTo`: what was written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saved: Option<Saved>,
+    /// With `batch`: each call's `returnValue` or `error`, in order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub results: Option<Vec<BatchResult>>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BatchResult {
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub return_value: Option<Value>,
+    #[serde(flatten)]
+    pub cut: Cut,
+    #[serde(flatten)]
+    pub failure: Option<Failure>,
+    pub iterations_used: u64,
+}
+
+/// Tells a null from an absent value.
+fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FieldValue {
+    /// With dots.
+    pub class_name: String,
+    /// As it was given.
+    pub field_name: String,
+    /// As Java source writes it.
+    pub field_type: String,
+    /// What the field holds now.
+    pub value: Value,
+    /// Whether the initialiser of the field's class has run.
+    pub class_initialized: bool,
+    #[serde(flatten)]
+    pub cut: Cut,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Initialized {
+    /// Those that this call initialised, the JDK's apart, in the order in which they finished.
+    pub classes_initialized: Vec<String>,
+    /// Those whose initialisers were deferred or mocked. A later call runs them.
+    pub classes_deferred: Vec<String>,
+    /// The class's static fields, by name.
+    pub fields: Map<String, Value>,
+    /// Not all of the values are shown whole. `vm-get-field` gives a handle.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub truncated: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Inspected {
+    /// The class that is shown, or the object's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class_name: Option<String>,
+    /// The class's modifiers, name and supertypes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub declaration: Option<String>,
+    /// The names of the classes on the class path, after those defined at run time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub classes: Option<Vec<String>>,
+    /// Those of `classes` that were defined at run time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub run_time_classes: Vec<String>,
+    /// `name`, `descriptor`, `declaration`, and `value` where there is one without running an initialiser.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Vec<Member>>,
+    /// `name`, `descriptor` and `declaration`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub methods: Option<Vec<Member>>,
+    /// The lines of the disassembly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytecode: Option<Vec<String>>,
+    /// Of an array or a collection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub elements: Option<Vec<Value>>,
+    /// Of a map: `key` and `value`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entries: Option<Vec<Entry>>,
+    /// Of a string.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<Value>,
+    /// With `saveTo`: what was written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub saved: Vec<Saved>,
+    /// Not all of the values are shown whole.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub truncated: bool,
+    /// Where this page starts.
+    pub offset: usize,
+    /// How many items there are in all.
+    pub total: usize,
+    /// The `offset` of the next page, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_offset: Option<usize>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Member {
+    pub name: String,
+    pub descriptor: String,
+    pub declaration: String,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub value: Option<Value>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub key: Value,
+    pub value: Value,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Strings {
+    /// `className`, `methodName`, `pc` and `value`; for a static field also `fieldName`, and `index` in an array.
+    pub strings: Vec<Resolved>,
+    /// Places that may hide a string, each with its `reason`. Those that ran and failed come first.
+    pub unresolved: Vec<Unresolved>,
+    /// How many strings match, on all pages.
+    pub total: usize,
+    /// How many places are unresolved, on all pages.
+    pub total_unresolved: usize,
+    /// The `offset` of the next page, if either list has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_offset: Option<usize>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Place {
+    pub class_name: String,
+    pub method_name: String,
+    pub method_descriptor: String,
+    pub pc: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field_name: Option<String>,
+    /// One number for each dimension.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub index: Vec<usize>,
+    /// The method that is called, or the bootstrap method.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub via: Option<String>,
+}
+
+impl Place {
+    /// `method@pc`, or `field[index]`.
+    pub fn within_class(&self) -> String {
+        match &self.field_name {
+            Some(field) => self.index.iter().fold(field.clone(), |text, index| format!("{text}[{index}]")),
+            None if self.method_name.is_empty() => "(file)".into(),
+            None => format!("{}@{}", self.method_name, self.pc),
+        }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Resolved {
+    #[serde(flatten)]
+    pub place: Place,
+    pub value: Value,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub truncated: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Unresolved {
+    #[serde(flatten)]
+    pub place: Place,
+    pub reason: String,
+}

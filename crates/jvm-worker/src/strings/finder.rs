@@ -1,0 +1,342 @@
+//! Goes through classes, and collects their strings and what stays hidden.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use tinkerbox_jvm::classfile::opcode::*;
+use tinkerbox_jvm::classfile::{ClassFile, Code, Instruction, Member, flags};
+use tinkerbox_jvm::{Caller, Class, Value};
+
+use super::evaluate::{self, Results, Walk};
+use super::execute::{Executor, Initializers, Reason};
+use super::flow::Flow;
+use super::sites::{Kind, Target, classify, makes_mutable};
+use super::slice::Slice;
+use crate::dotted;
+use crate::operations::Context;
+use crate::protocol::{News, Place, Progress, Resolved, Unresolved};
+use crate::values::{self, OBJECT, STRING};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_STRING_UNITS: usize = 100_000;
+/// When the strings found take this much, later ones are cut short, and then no more elements of arrays are listed.
+const ROOM_FOR_STRINGS: usize = 100 << 20;
+const ROOM_FOR_A_PLACE: usize = 200;
+const MAX_ARRAY_DEPTH: usize = 4;
+
+/// How likely an unresolved place is to hide a string, the likeliest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Doubt {
+    Failed,
+    /// Some of its arguments are constant.
+    PartlyConstant,
+    /// It is worth listing only if the same method gives strings elsewhere.
+    NotConstant,
+}
+
+pub(super) struct Finder<'a, 'b, 'vm> {
+    pub(super) context: &'a mut Context<'b, 'vm>,
+    pub(super) strings: Vec<Resolved>,
+    pub(super) unresolved: Vec<(Doubt, Unresolved)>,
+    pub(super) progress: Progress,
+    initializers: Initializers,
+    reported: Option<Instant>,
+    room: usize,
+}
+
+/// A method that has been analysed.
+struct Body<'a> {
+    file: &'a ClassFile,
+    class: &'a Result<Class, Reason>,
+    method: &'a Member,
+    code: &'a Code<'a>,
+    flow: &'a Flow,
+}
+
+pub(super) fn place(class: &str, method: &str, descriptor: &str) -> Place {
+    Place {
+        class_name: dotted(class),
+        method_name: method.into(),
+        method_descriptor: descriptor.into(),
+        ..Place::default()
+    }
+}
+
+/// None if the method has no code, or malformed code.
+fn instructions(file: &ClassFile, method: &Member) -> Vec<Instruction> {
+    file.code(method).ok().flatten().and_then(|code| code.instructions().ok()).unwrap_or_default()
+}
+
+/// The units of progress that a class stands for: its fields, and each possible site.
+pub(super) fn size_of_work(file: &ClassFile) -> usize {
+    1 + file
+        .methods
+        .iter()
+        .flat_map(|method| instructions(file, method))
+        .filter(|it| classify(file, it).is_some())
+        .count()
+}
+
+impl<'a, 'b, 'vm> Finder<'a, 'b, 'vm> {
+    pub(super) fn new(context: &'a mut Context<'b, 'vm>) -> Self {
+        let (strings, unresolved, progress, initializers) = Default::default();
+        Self { context, strings, unresolved, progress, initializers, reported: None, room: ROOM_FOR_STRINGS }
+    }
+
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.context.line.remote.is_interrupted()
+    }
+
+    fn advance(&mut self) {
+        self.progress.done += 1;
+        if self.reported.is_none_or(|then| then.elapsed() > PROGRESS_INTERVAL) {
+            self.reported = Some(Instant::now());
+            // If the server has gone, so will this process.
+            let _ = self.context.line.send(&News::<()>::Progress(self.progress.clone()));
+        }
+    }
+
+    pub(super) fn give_up(&mut self, doubt: Doubt, place: Place, reason: String) {
+        self.unresolved.push((doubt, Unresolved { place, reason }));
+    }
+
+    fn add(&mut self, place: Place, units: &[u16]) {
+        let shown = &units[..units.len().min(MAX_STRING_UNITS).min(self.room.max(ROOM_FOR_A_PLACE))];
+        self.room = self.room.saturating_sub(shown.len() + ROOM_FOR_A_PLACE);
+        self.strings.push(Resolved { place, value: values::text(shown), truncated: shown.len() < units.len() });
+    }
+
+    fn load(&mut self, file: &ClassFile) -> Result<Class, Reason> {
+        let loaded = self.context.metered(|call| call.find_class(&file.name));
+        loaded.map_err(|error| Reason(format!("{} cannot be loaded: {}", dotted(&file.name), Reason::from(error).0)))
+    }
+
+    /// With a budget of its own, and no frames under it but those that the caller asked for.
+    fn initialize(&mut self, class: Class) -> Result<(), Reason> {
+        self.context.call.set_callers(&self.context.callers)?;
+        self.context.metered(|call| self.initializers.run(call, class))
+    }
+
+    /// Lists the strings that a class's initialiser leaves in its static fields.
+    pub(super) fn search_fields(&mut self, file: &ClassFile) {
+        self.advance();
+        let Some(initializer) = file.methods.iter().find(|method| &*method.name == "<clinit>") else { return };
+        let mut stores = instructions(file, initializer);
+        stores.retain(|instruction| instruction.opcode == PUTSTATIC);
+        let stores: std::collections::HashMap<_, _> = (stores.iter())
+            .filter_map(|store| match Target::of(file, store) {
+                Target::Member(field) if *field.class == *file.name => Some(((field.name, field.descriptor), store.pc)),
+                _ => None,
+            })
+            .collect();
+        for field in file.fields.iter().filter(|field| field.flags & flags::STATIC != 0) {
+            let element = field.descriptor.trim_start_matches('[');
+            let pc = stores.get(&((&*field.name).into(), (&*field.descriptor).into())).copied();
+            let is_plain_constant = pc.is_none() && file.constant_value(field).is_some();
+            if !matches!(element, STRING | OBJECT | "Ljava/lang/CharSequence;") || is_plain_constant {
+                continue;
+            }
+            let (pc, field_name) = (pc.unwrap_or(0), Some(field.name.to_string()));
+            let place = Place { pc, field_name, ..place(&file.name, "<clinit>", "()V") };
+            match self.read_static(file, field) {
+                Ok(value) => self.add_contents(place, value, &mut HashSet::new()),
+                Err(reason) if element == STRING => self.give_up(Doubt::Failed, place, reason.0),
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn read_static(&mut self, file: &ClassFile, field: &Member) -> Result<Value, Reason> {
+        let class = self.load(file)?;
+        self.initialize(class)?;
+        let field = self.context.call.find_field(class, &field.name, &field.descriptor)?;
+        Ok(self.context.call.peek_field(&field, None)?)
+    }
+
+    fn add_contents(&mut self, place: Place, value: Value, seen: &mut HashSet<tinkerbox_jvm::Object>) {
+        let (Some(object), call) = (value.object(), &mut *self.context.call) else { return };
+        if let Some(units) = call.read_string(object) {
+            return self.add(place, &units);
+        }
+        let Some(length) = call.array_length(object) else { return };
+        if call.class_info(call.class_of(object)).descriptor.len() == 2
+            || place.index.len() == MAX_ARRAY_DEPTH
+            || !seen.insert(object)
+        {
+            return;
+        }
+        for index in 0..length {
+            if self.room == 0 {
+                return self.give_up(
+                    Doubt::Failed,
+                    place,
+                    format!("its elements from {index} on are too many to list"),
+                );
+            }
+            if let Some(element @ Value::Object(_)) = self.context.call.read_array(object, index..index + 1).pop() {
+                self.add_contents(
+                    Place { index: [&place.index[..], &[index]].concat(), ..place.clone() },
+                    element,
+                    seen,
+                );
+            }
+        }
+    }
+
+    pub(super) fn search_code(&mut self, file: &ClassFile) {
+        let mut class = None;
+        for method in &file.methods {
+            let whole = || place(&file.name, &method.name, &method.descriptor);
+            let analysed =
+                file.code(method).map_err(|error| format!("the method is malformed: {error}")).and_then(|code| {
+                    let Some(code) = code else { return Ok(None) };
+                    let has_sites =
+                        code.instructions().map_or(true, |all| all.iter().any(|it| classify(file, it).is_some()));
+                    has_sites.then(|| Ok((Flow::analyse(file, &code)?, code))).transpose()
+                });
+            match analysed {
+                Ok(Some((flow, code))) => {
+                    let class = class.get_or_insert_with(|| self.load(file));
+                    self.search_method(&Body { file, class, method, code: &code, flow: &flow });
+                }
+                Ok(None) => {}
+                Err(reason) => self.give_up(Doubt::Failed, whole(), reason),
+            }
+        }
+    }
+
+    fn search_method(&mut self, body: &Body) {
+        let mut earlier = Results::default();
+        for site in 0..body.flow.steps.len() {
+            let Some(kind) = classify(body.file, body.flow.instruction(site)) else { continue };
+            if self.is_interrupted() {
+                return;
+            }
+            if body.flow.is_reachable(site) {
+                self.search_site(body, site, kind, &mut earlier);
+            }
+            self.advance();
+        }
+    }
+
+    fn search_site(&mut self, body: &Body, site: usize, kind: Kind, earlier: &mut Results) {
+        let kind = if kind == Kind::Untyped && body.is_cast_to_string(site) { Kind::Guest } else { kind };
+        let slice = match Slice::of(body.file, body.flow, site) {
+            Ok(slice) if body.is_worth_running(site, kind, &slice) => slice,
+            Err(reason) if kind == Kind::Guest => return self.give_up(body.doubt(site), body.place(site), reason),
+            _ => return,
+        };
+        let place = body.place(site);
+        match self.evaluate(body, &slice, site, kind, &place, earlier) {
+            Ok(values) => {
+                let mut seen = HashSet::new();
+                let call = &self.context.call;
+                let strings: Vec<_> = values.iter().filter_map(|value| call.read_string(value.object()?)).collect();
+                strings.iter().filter(|&units| seen.insert(units)).for_each(|units| self.add(place.clone(), units));
+                if strings.is_empty() && kind == Kind::Guest {
+                    self.give_up(Doubt::Failed, place, "it gave null, or something other than a String".into());
+                }
+            }
+            Err(reason) if matches!(kind, Kind::Guest | Kind::Decoder) => self.give_up(Doubt::Failed, place, reason.0),
+            Err(_) => {}
+        }
+    }
+
+    fn evaluate(
+        &mut self,
+        body: &Body,
+        slice: &Slice,
+        site: usize,
+        kind: Kind,
+        place: &Place,
+        earlier: &mut Results,
+    ) -> Result<Vec<Value>, Reason> {
+        // The method would not run before its class's initialiser, which may set up the decryptor. If that fails,
+        // it matters only to a site that needs the class. The classes that the slice calls get budgets of their own too.
+        let called = slice.members.iter().filter(|&&it| body.flow.instruction(it).opcode == INVOKESTATIC);
+        let called: Vec<Class> = called
+            .filter_map(|&it| match Target::of(body.file, body.flow.instruction(it)) {
+                Target::Member(member) => self.context.call.find_class(&member.class).ok(),
+                _ => None,
+            })
+            .collect();
+        let caller = Caller {
+            class: body.file.name.to_string(),
+            method: place.method_name.clone(),
+            descriptor: Some(place.method_descriptor.clone()),
+            file: None,
+            line: place.line.map(u32::from),
+        };
+        if let Ok(class) = body.class {
+            let _ = self.initialize(*class);
+        }
+        self.context.call.set_callers(&[&[caller], &self.context.callers[..]].concat())?;
+        for class in called {
+            let _ = self.context.metered(|call| self.initializers.run(call, class));
+        }
+        self.context.metered(|call| {
+            let mut executor =
+                Executor { call, initializers: &mut self.initializers, file: body.file, class: body.class.clone() };
+            if !slice.depends_on_path {
+                return evaluate::straight(&mut executor, body.flow, slice, site, earlier).map(Vec::from_iter);
+            }
+            let mut walk = Walk::new(&executor, body.flow, slice, site);
+            walk.run(&mut executor)?;
+            // Text that is put together by conditions is ordinary code.
+            Ok(if walk.has_guessed && kind == Kind::Text { Vec::new() } else { walk.values })
+        })
+    }
+}
+
+impl Body<'_> {
+    fn place(&self, site: usize) -> Place {
+        let instruction = self.flow.instruction(site);
+        let (pc, via) = (instruction.pc, Target::of(self.file, instruction).name());
+        Place {
+            pc,
+            line: self.code.line_number(pc),
+            via,
+            ..place(&self.file.name, &self.method.name, &self.method.descriptor)
+        }
+    }
+
+    fn is_cast_to_string(&self, site: usize) -> bool {
+        self.flow.steps.get(site + 1).map(|step| &step.instruction).is_some_and(|next| {
+            next.opcode == CHECKCAST
+                && matches!(Target::of(self.file, next), Target::Class(name) if name == "java/lang/String")
+        })
+    }
+
+    fn doubt(&self, site: usize) -> Doubt {
+        let is_literal = |&producer: &usize| matches!(self.flow.instruction(producer).opcode, LDC..=LDC2_W);
+        let mut operands = self.flow.operands[site].iter().flatten();
+        if operands.any(|producers| producers.iter().all(is_literal)) {
+            Doubt::PartlyConstant
+        } else {
+            Doubt::NotConstant
+        }
+    }
+
+    /// Leaves out the library calls that only pass on strings which are listed where they are made.
+    fn is_worth_running(&self, site: usize, kind: Kind, slice: &Slice) -> bool {
+        let members = slice.members.iter().map(|&member| self.flow.instruction(member));
+        let mut from_guest = members.filter(|member| Target::of(self.file, member).is_guest());
+        match kind {
+            Kind::Guest | Kind::Untyped | Kind::Decoder => true,
+            Kind::Text => {
+                let users = &self.flow.users[site];
+                let is_text =
+                    |&(user, _): &(usize, usize)| classify(self.file, self.flow.instruction(user)) == Some(Kind::Text);
+                // One long string in a field may be a pool of all the others.
+                let cuts = matches!(Target::of(self.file, self.flow.instruction(site)), Target::Member(it) if it.name == "substring");
+                from_guest.all(|member| cuts && member.opcode == GETSTATIC)
+                    && (users.is_empty() || !users.iter().all(is_text))
+            }
+            Kind::Indirect => {
+                let gives_string = Target::of(self.file, self.flow.instruction(site)).result() == Some(STRING);
+                (gives_string || self.is_cast_to_string(site))
+                    && from_guest.any(|member| member.opcode == INVOKESPECIAL || makes_mutable(self.file, member))
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+"""Builds the Java programs that the tests and the benchmarks run."""
+
+import atexit
+import functools
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SOURCES = ROOT / "tests/java"
+# scripts/install-java.sh links them here.
+JDKS = {release: (ROOT / f"target/jdks/{release}").resolve() for release in (17, 21, 25)}
+JAVA = JDKS[17] / "bin/java"
+ASM = "/usr/share/java/asm-all.jar"
+SCHEMES = ["xor", "caller", "walker", "aes", "des", "table", "indy", "condy", "resource", "array", "tangled"]
+
+
+def scratch() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="tinkerbox-java-"))
+    atexit.register(shutil.rmtree, folder)
+    return folder
+
+
+def compile_into(classes: Path, *sources: Path) -> Path:
+    options = ["-J-XX:TieredStopAtLevel=1", "-g", "-encoding", "UTF-8", "-cp", ASM, "-d", str(classes)]
+    subprocess.run([JDKS[17] / "bin/javac", *options, *sources], check=True)
+    return classes
+
+
+@functools.cache
+def compiled(folder: Path) -> Path:
+    """The classes of a folder of sources."""
+    return compile_into(scratch(), *folder.glob("*.java"))
+
+
+@functools.cache
+def program(classes: int, methods: int, strings: int) -> tuple[Path, list[tuple[str, str, str]]]:
+    """A program that prints its strings, and each string's class, method and text. `app.Main` runs all of it."""
+    folder, places = scratch(), []
+    for part in range(classes):
+        bodies = []
+        for method in range(methods):
+            texts = [f"text {part}.{method}.{number} é€𝄞{'!' * (number % 9)}" for number in range(strings)]
+            places += [(f"app.Part{part}", f"m{method}", text) for text in texts]
+            prints = "".join(f'System.out.println("{text}");\n' for text in texts)
+            bodies.append(f"static void m{method}() {{\n{prints}}}\n")
+        calls = "".join(f"m{method}();" for method in range(methods))
+        source = f"package app; class Part{part} {{ {''.join(bodies)} static void run() {{ {calls} }} }}"
+        (folder / f"Part{part}.java").write_text(source, encoding="utf-8")
+    calls = "".join(f"Part{part}.run();" for part in range(classes))
+    (folder / "Main.java").write_text(
+        f"package app; class Main {{ public static void main(String[] a) {{ {calls} }} }}"
+    )
+    return compiled(folder), places
+
+
+def obfuscate(classes: Path, jar: Path, *schemes: str) -> Path:
+    class_path = f"{compiled(SOURCES / 'obfuscator')}:{ASM}"
+    subprocess.run(
+        [JAVA, "-XX:TieredStopAtLevel=1", "-cp", class_path, "Obfuscator", classes, jar, *schemes], check=True
+    )
+    return jar
