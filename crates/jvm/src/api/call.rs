@@ -68,6 +68,7 @@ impl<'vm> Call<'vm> {
         self.run(|machine| {
             machine.check_limits()?;
             let result = work(machine);
+            machine.flush_output();
             // Fuel is counted at jumps, so the last stretch may have gone over.
             machine.check_budget().and(result)
         })

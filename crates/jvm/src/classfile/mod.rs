@@ -226,12 +226,7 @@ impl ClassFile {
     /// The body of one of this class's methods; `None` for an abstract or native one.
     pub fn code(&self, method: &Member) -> Result<Option<Code<'_>>, FormatError> {
         let Some(mut reader) = self.attributes_named(method.attributes, "Code").next() else { return Ok(None) };
-        // Before version 45.3 these three fields were half as wide.
-        let (max_stack, max_locals, length) = if self.major_version == 45 && self.minor_version < 3 {
-            (reader.u8()?.into(), reader.u8()?.into(), reader.u16()?.into())
-        } else {
-            (reader.u16()?, reader.u16()?, reader.u32()?)
-        };
+        let (max_stack, max_locals, length) = (reader.u16()?, reader.u16()?, reader.u32()?);
         if !(1..=0xFFFF).contains(&length) {
             return Err(FormatError::new(format!("Invalid method Code length {length}")));
         }

@@ -10,6 +10,7 @@ use super::verify::verify;
 use super::{Leaf, Native};
 use crate::classfile::descriptor::{self, Kind};
 use crate::classfile::{ClassFile, FormatError, Member, flags};
+use crate::heap::Slot;
 use crate::natives::{self, Binding};
 use crate::runtime::{Body, Machine, MethodId, Outcome, java};
 
@@ -31,7 +32,13 @@ impl Machine {
             return Ok(compiled.entry);
         }
         let start = self.code.next_pc();
-        let compiled = self.compile(method)?;
+        let compiled = match self.compile(method) {
+            // A mock can stand in for a method that does not verify. Without the mock it fails as before.
+            Err(_) if self.is_mocked(method) => {
+                self.assemble_native(method, |vm, _| vm.compile(vm.current_method()).map(|_| Slot::ZERO))
+            }
+            other => other?,
+        };
         self.install(method, compiled);
         self.account_metadata((self.code.next_pc() - start) as usize * (size_of::<Op>() + size_of::<Source>()))?;
         self.apply_mocks(method);

@@ -11,6 +11,9 @@ use crate::runtime::{Machine, MethodId};
 /// The longest array that is allocated without a charge for its size.
 pub(crate) const SMALL_ARRAY: u32 = 1024;
 
+/// A forward jump's refund is paid back only when its frame returns, so deep recursion could pile up any amount.
+pub(crate) const MAX_REFUND: i64 = 1 << 24;
+
 /// Why the inner loop stopped at the current instruction.
 pub(super) enum Stop {
     /// The instruction needs the whole machine.
@@ -121,6 +124,7 @@ pub(super) fn run(machine: &mut Machine) -> Stop {
             ($base:expr, $entry:expr) => {{
                 let base = now.base + u32::from($base);
                 stop_if!(base >= STACK_SLOTS || callers.len() >= MAX_FRAMES, Stop::StackOverflow);
+                stop_if!(fuel > MAX_REFUND, Stop::OutOfFuel);
                 callers.push(Frame { pc: pc as u32, base: now.base });
                 (pc, now.base, registers) = ($entry as usize, base, window(stack, base));
                 continue 'next;

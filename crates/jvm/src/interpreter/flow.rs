@@ -38,14 +38,18 @@ impl Flow {
             locals: argument_slots.into(),
             max_depth: 0,
         };
-        let mut pending = vec![(0, 0)];
-        for handler in &code.handlers {
-            pending.push((flow.mark_target(handler.handler)?, 1));
-        }
-        // The entry comes first, so that an error names the place where a path from it goes wrong.
-        pending.reverse();
-        while let Some((index, depth)) = pending.pop() {
-            flow.follow(class, index, depth, &mut pending)?;
+        let (mut pending, mut unreached) = (vec![(0, 0)], code.handlers.clone());
+        for round in 1.. {
+            while let Some((index, depth)) = pending.pop() {
+                flow.follow(class, index, depth, &mut pending)?;
+            }
+            let reached = flow.take_reached(&mut unreached, round);
+            if reached.is_empty() {
+                break;
+            }
+            for handler in reached {
+                pending.push((flow.mark_target(handler.handler)?, 1));
+            }
         }
         if flow.locals > u32::from(code.max_locals) {
             return Err(FormatError::new("Illegal local variable number"));
@@ -54,6 +58,22 @@ impl Flow {
             return Err(FormatError::new("Operand stack overflow"));
         }
         Ok(flow)
+    }
+
+    /// Removes the handlers that cover reachable code. One that covers only dead code may point at garbage.
+    fn take_reached(&self, unreached: &mut Vec<ExceptionHandler>, round: u32) -> Vec<ExceptionHandler> {
+        /// After this many rounds all count as reached, which keeps the analysis linear.
+        const MAX_ROUNDS: u32 = 16;
+        if unreached.is_empty() {
+            return Vec::new();
+        }
+        let reachable = self.instructions.iter().zip(&self.places).filter(|(_, place)| place.depth.is_some());
+        let reachable: Vec<_> = reachable.map(|(instruction, _)| instruction.pc).collect();
+        let covers_any = |handler: &mut ExceptionHandler| {
+            let first = reachable.get(reachable.partition_point(|&pc| pc < handler.start));
+            round >= MAX_ROUNDS || first.is_some_and(|&pc| pc < handler.end)
+        };
+        unreached.extract_if(.., covers_any).collect()
     }
 
     pub(crate) fn index_of(&self, pc: u16) -> Result<usize, FormatError> {

@@ -19,7 +19,7 @@ mod verify;
 pub(crate) use code::{CodeSpace, Compiled};
 pub(crate) use compile::Routine;
 pub(crate) use cpu::{Cpu, Frame, Held, LEAF_SLOTS};
-pub(crate) use fast::SMALL_ARRAY;
+pub(crate) use fast::{MAX_REFUND, SMALL_ARRAY};
 pub(crate) use op::{Op, Pc};
 pub(crate) use run::HOST_FRAME;
 pub(crate) use select::arithmetic;

@@ -45,7 +45,10 @@ pub(super) fn native(class: &str, name: &str) -> Option<Native> {
         },
         (java::CLASS, "getInterfaces0") => |vm, args| ok(vm.new_class_array(&vm[this(vm, args)].interfaces.clone())?),
         (java::CLASS, "getProtectionDomain0") => |vm, args| ok(vm[vm.element_class(this(vm, args))].domain),
-        (java::CLASS, "getSigners") => |vm, args| ok(vm[this(vm, args)].signers),
+        (java::CLASS, "getSigners") => |vm, args| match vm[this(vm, args)].signers.non_null() {
+            Some(signers) => vm.call_virtual("clone()Ljava/lang/Object;", &[signers.into()]),
+            None => ok(()),
+        },
         (java::CLASS, "setSigners") => |vm, args| {
             let class = this(vm, args);
             vm[class].signers = args.object(1);

@@ -98,6 +98,18 @@ pub(super) fn native(class: &str, name: &str) -> Option<Native> {
 }
 
 impl Machine {
+    /// Passes on what `System.out` and `System.err` still buffer, without running any Java.
+    pub(crate) fn flush_output(&mut self) {
+        for (descriptor, buffered) in (1..).zip(self.known.output_buffers) {
+            let (bytes, count) = (self.field(buffered, "buf").object(), self.field(buffered, "count").int() as usize);
+            if let Some(pending) = self.memory.byte_array(bytes).get(..count).filter(|_| count > 0)
+                && self.remote.write(descriptor, pending).is_ok()
+            {
+                self.set_field(buffered, "count", 0);
+            }
+        }
+    }
+
     pub(super) fn io_result<T>(&mut self, result: Result<T, Errno>) -> Outcome<T> {
         result.map_err(|errno| self.error(java::IO, errno.message()))
     }

@@ -2,15 +2,22 @@
 
 use super::confined::PROCESS_ID;
 use super::system::{EPOCH_SECONDS, NANOS_PER_MILLI, PROCESSORS};
-use super::{nothing, ok};
+use super::{always, nothing, ok};
 use crate::interpreter::Native;
 
 const VM: &str = "sun/management/VMManagementImpl";
+const THREADS: &str = "sun/management/ThreadImpl";
 const MEMORY: &str = "sun/management/MemoryImpl";
 
 pub(super) fn native(class: &str, name: &str) -> Option<Native> {
     Some(match (class, name) {
         (VM, "getVersion0") => |vm, _| ok(vm.new_string("4.0")?),
+        (VM, "initOptionalSupportFields") => |vm, _| {
+            let class = vm[vm.current_method()].class;
+            ok(vm.set_static_field(class, "currentThreadCpuTimeSupport", true))
+        },
+        (VM, "isThreadCpuTimeEnabled") => always,
+        (THREADS, "getThreadTotalCpuTime0" | "getThreadUserCpuTime0") => |vm, _| ok(vm.now()),
         (VM, "getVmArguments0") => |vm, _| vm.new_string_array([""; 0]),
         (VM, "getProcessId") => |_, _| ok(PROCESS_ID),
         (VM, "getAvailableProcessors") => |_, _| ok(PROCESSORS),
@@ -26,10 +33,10 @@ pub(super) fn native(class: &str, name: &str) -> Option<Native> {
             let (used, limit) = ((vm.space.live + vm.space.fresh).min(vm.heap_limit), vm.heap_limit);
             ok(vm.construct("java/lang/management/MemoryUsage", "(JJJJ)V", &[0, used, limit, limit].map(Into::into))?)
         },
-        ("sun/management/ThreadImpl", "getThreads") => {
+        (THREADS, "getThreads") => {
             return super::thread::native(crate::runtime::java::THREAD, name);
         }
-        ("sun/management/ThreadImpl", "findDeadlockedThreads0" | "findMonitorDeadlockedThreads0")
+        (THREADS, "findDeadlockedThreads0" | "findMonitorDeadlockedThreads0")
         | (VM | "sun/management/BaseOperatingSystemImpl" | "com/sun/management/internal/OperatingSystemImpl", _) => {
             nothing
         }

@@ -17,9 +17,12 @@ pub(super) const PROCESSORS: i32 = 2;
 pub(super) const USER_ID: i64 = 1000;
 const BYTES_PER_ITERATION: u64 = 32;
 
+const SIGNALS: [(&str, i32); 6] = [("HUP", 1), ("INT", 2), ("USR1", 10), ("TERM", 15), ("CONT", 18), ("WINCH", 28)];
+
 const PROPERTIES: &[(&str, &str)] = &[
     ("file.encoding", "UTF-8"),
     ("file.separator", "/"),
+    ("java.awt.headless", "true"),
     ("java.io.tmpdir", "/tmp"),
     ("java.library.path", ""),
     ("java.vm.info", "interpreted mode"),
@@ -100,7 +103,12 @@ pub(super) fn native(class: &str, name: &str) -> Option<Native> {
         // The library salts the order of `Set.of` with this, or else with the clock.
         ("jdk/internal/misc/CDS", "getRandomSeedForDumping") => |_, _| ok(0x5DEE_CE66_D1CE_4E5B_i64),
         ("jdk/internal/misc/CDS" | "jdk/internal/misc/PreviewFeatures", _) => nothing,
-        ("jdk/internal/misc/Signal", "findSignal0") => minus_one,
+        ("jdk/internal/misc/Signal", "findSignal0") => |vm, args| {
+            let name = vm.string(args.object(0));
+            ok(SIGNALS.iter().find(|(known, _)| *known == name).map_or(-1, |&(_, number)| number))
+        },
+        // Handlers can be installed, but no signal ever comes.
+        ("jdk/internal/misc/Signal", _) => nothing,
         ("jdk/internal/misc/ScopedMemoryAccess", "closeScope0") => always,
         ("jdk/internal/vm/ContinuationSupport" | "jdk/internal/vm/ForeignLinkerSupport", _) => nothing,
         ("jdk/internal/vm/Continuation", "pin" | "unpin") => nothing,
@@ -126,6 +134,7 @@ pub(super) fn replacement(class: &str, name: &str) -> Option<Native> {
         // Shutdown hooks do not run: the VM goes on to serve the next call.
         ("java/lang/Shutdown", "exit" | "halt") => exit,
         ("java/lang/Terminator", "setup") => nothing,
+        (java::THREAD, "onSpinWait") => super::thread::give_way,
         _ => return None,
     })
 }

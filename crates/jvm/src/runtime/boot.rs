@@ -66,6 +66,9 @@ impl Machine {
             self.library_class(class)?;
         }
         self.call_static(java::SYSTEM, "initPhase1()V", &[])?;
+        let system = self.library_class(java::SYSTEM)?;
+        self.known.output_buffers =
+            ["out", "err"].map(|name| self.pin(self.field(self.static_field(system, name).object(), "out").object()));
         // These must be ready before they are needed, for then there is no room to prepare them.
         for class in [java::OUT_OF_MEMORY, java::STACK_OVERFLOW, java::NULL_POINTER, java::ERROR] {
             let error = self.bare_error(class).exception().unwrap_or_default();

@@ -9,7 +9,7 @@ use crate::classfile::descriptor::Kind;
 use crate::heap::{ARRAY_DATA, Access, Ref};
 
 /// The least that is allocated between two collections.
-const MIN_ALLOWANCE: u64 = 8 << 20;
+const MIN_ALLOWANCE: u64 = 16 << 20;
 /// Room beyond the limit, to describe an `OutOfMemoryError` and to keep a full VM usable.
 const RESERVE: u64 = 4 << 20;
 /// A call that keeps catching `OutOfMemoryError` would otherwise spend its time in the collector.

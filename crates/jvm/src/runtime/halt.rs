@@ -4,6 +4,7 @@
 //! bounded grace in which to reach guest code or finish, and then another in which to run its `finally` blocks.
 
 use super::{Body, ClassId, Fault, Machine, Outcome, Status, ThreadId};
+use crate::interpreter::MAX_REFUND;
 use crate::source::files::split_mix;
 use crate::{Error, Limit, Stopped};
 
@@ -16,7 +17,7 @@ const QUANTA_PER_UPCALL: u32 = 50;
 const GRACE: i64 = 3_000_000;
 const INITIALIZER_GRACE: i64 = 50_000_000;
 const CLEANUP_GRACE: i64 = 300_000;
-const HOUSEKEEPING_BUDGET: i64 = 100_000_000;
+const HOUSEKEEPING_BUDGET: i64 = 1_000_000_000;
 /// Fuel so low that the inner loop stops at every jump and return.
 const NO_FUEL: i64 = -(1 << 40);
 const NANOS_PER_BYTECODE: i64 = 2;
@@ -25,6 +26,8 @@ const NANOS_PER_BYTECODE: i64 = 2;
 pub(crate) struct Meter {
     /// Bytecodes executed so far are this less the fuel.
     granted: i64,
+    /// The highest count so far.
+    peak: i64,
     /// The count at which the budget is spent.
     limit: i64,
     /// Bytecodes that the VM ran for its own purposes, or in a grace.
@@ -68,6 +71,8 @@ impl Machine {
     }
 
     pub(super) fn refuel(&mut self) {
+        self.meter.peak = self.meter.peak.max(self.executed());
+        self.cpu.fuel -= (self.meter.peak - MAX_REFUND / 2 - self.executed()).max(0);
         let quantum = if self.threads.is_contended() { CONTENDED_QUANTUM } else { QUANTUM };
         // A fixed quantum could always end at the same point of a loop.
         let quantum = quantum + split_mix(&mut self.meter.jitter) % 1024;

@@ -16,6 +16,8 @@ pub(crate) struct Known {
     pub(crate) initializer: MethodId,
     /// What unwinds a thread when the call is stopped.
     pub(crate) halt_error: Ref,
+    /// The `BufferedOutputStream` under each of the original `System.out` and `System.err`.
+    pub(crate) output_buffers: [Ref; 2],
 
     pub(crate) string_value: u32,
     pub(crate) string_coder: u32,

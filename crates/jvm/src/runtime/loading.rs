@@ -3,14 +3,15 @@
 //! The three built-in loaders are real Java objects, but the VM finds their classes itself: that is faster, costs
 //! none of the budget, and reads jars that `JarFile` would choke on.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::code_source::CodeSource;
 use super::{ClassId, Definition, Fault, Machine, Origin, Outcome, ThreadId, java, package_of};
 use crate::classfile::descriptor::{self, Kind};
-use crate::heap::{Ref, Slot};
+use crate::heap::Ref;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub(crate) struct LoaderId(u32);
@@ -42,15 +43,7 @@ pub(crate) struct Loaders {
     pub(crate) boot_unnamed_module: Ref,
     pub(super) defining: Vec<(ThreadId, LoaderId, Rc<str>)>,
     pub(super) stubs: FxHashMap<Rc<str>, ClassId>,
-    code_sources: FxHashMap<PathBuf, CodeSource>,
-}
-
-/// The Java objects that describe a jar or folder.
-#[derive(Clone, Copy)]
-struct CodeSource {
-    url: Ref,
-    domain: Ref,
-    manifest: Ref,
+    pub(super) code_sources: FxHashMap<PathBuf, CodeSource>,
 }
 
 impl Loaders {
@@ -171,60 +164,14 @@ impl Machine {
             Err(error) => return Err(self.error(java::CLASS_FORMAT, error.to_string())),
         };
         let file = self.parse_class(found.bytes, Some(name))?;
-        let domain = self.unmetered(|machine| {
-            let source = machine.code_source(found.location)?;
-            machine.define_package(package_of(name), source)?;
-            Ok(source.domain)
-        })?;
-        self.define(file, Definition { loader: LoaderId::APP, origin: Origin::ClassPath, domain, is_hidden: false })
-            .map(Some)
-    }
-
-    fn code_source(&mut self, location: &Path) -> Outcome<CodeSource> {
-        if let Some(&source) = self.loaders.code_sources.get(location) {
-            return Ok(source);
-        }
-        let path = self.new_string(&location.to_string_lossy())?;
-        let file = self.construct("java/io/File", "(Ljava/lang/String;)V", &[path.into()])?;
-        let url = self.call_static(
-            "sun/net/www/ParseUtil",
-            "fileToEncodedURL(Ljava/io/File;)Ljava/net/URL;",
-            &[file.into()],
+        let source = self.unmetered(|machine| machine.code_source_of(name, found.location))?;
+        let class = self.define(
+            file,
+            Definition { loader: LoaderId::APP, origin: Origin::ClassPath, domain: source.domain, is_hidden: false },
         )?;
-        let source = self.construct(
-            "java/security/CodeSource",
-            "(Ljava/net/URL;[Ljava/security/CodeSigner;)V",
-            &[url, Slot::ZERO],
-        )?;
-        let arguments = [self.loaders[LoaderId::APP].object.into(), source.into()];
-        let domain = self.call_virtual(
-            "getProtectionDomain(Ljava/security/CodeSource;)Ljava/security/ProtectionDomain;",
-            &arguments,
-        )?;
-        let mut manifest = Ref::NULL;
-        if let Some(bytes) = self.class_path.clone().manifest(location) {
-            let bytes = self.new_bytes(bytes)?;
-            let stream = self.construct("java/io/ByteArrayInputStream", "([B)V", &[bytes.into()])?;
-            let parsed = self.construct("java/util/jar/Manifest", "(Ljava/io/InputStream;)V", &[stream.into()]);
-            manifest = self.tolerate(parsed)?.unwrap_or_default();
-        }
-        let source =
-            CodeSource { url: self.pin(url.object()), domain: self.pin(domain.object()), manifest: self.pin(manifest) };
-        self.loaders.code_sources.insert(location.to_owned(), source);
-        Ok(source)
-    }
-
-    /// Without a manifest there is nothing to record, and the library defines the package when asked.
-    fn define_package(&mut self, package: &str, source: CodeSource) -> Outcome<()> {
-        if !package.is_empty() && !source.manifest.is_null() {
-            let name = self.new_string(&package.replace('/', "."))?;
-            let arguments = [self.loaders[LoaderId::APP].object, name, source.manifest, source.url].map(Slot::from);
-            let signature =
-                "defineOrCheckPackage(Ljava/lang/String;Ljava/util/jar/Manifest;Ljava/net/URL;)Ljava/lang/Package;";
-            let defined = self.call_virtual(signature, &arguments);
-            self.tolerate(defined)?;
-        }
-        Ok(())
+        self[class].signers = source.certificates;
+        self.set_field(self[class].mirror, "signers", source.certificates);
+        Ok(Some(class))
     }
 
     /// Loads a class that code depends on. An absent one is a `NoClassDefFoundError`, or a stub if the call allows.

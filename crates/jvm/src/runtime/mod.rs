@@ -6,6 +6,7 @@ mod backtrace;
 mod boot;
 mod boxing;
 mod class;
+mod code_source;
 mod collector;
 mod constants;
 mod define;

@@ -3,7 +3,7 @@
 use super::{Body, ClassId, Definition, LoaderId, Machine, Outcome, java};
 use crate::classfile::builder::ClassBuilder;
 use crate::classfile::descriptor::{self, Kind};
-use crate::classfile::flags::{PUBLIC, STATIC};
+use crate::classfile::flags::{ABSTRACT, INTERFACE, PUBLIC, STATIC};
 use crate::classfile::opcode::*;
 
 const SECRETS: &str = "sun/misc/SharedSecrets";
@@ -12,6 +12,7 @@ const ACCESS_IMPLEMENTATION: &str = "sun/misc/SharedSecrets$Access";
 const OLD_POOL: &str = "sun/reflect/ConstantPool";
 const POOL: &str = "jdk/internal/reflect/ConstantPool";
 const OLD_REFLECTION: &str = "sun/reflect/Reflection";
+const DECODE: &str = "(Ljava/lang/String;)[B";
 const GET_POOL: &str = "(Ljava/lang/Class;)Lsun/reflect/ConstantPool;";
 
 impl Machine {
@@ -25,7 +26,7 @@ impl Machine {
                 &format!("()L{ACCESS};"),
             ),
             ACCESS => {
-                shim = class(crate::classfile::flags::INTERFACE | crate::classfile::flags::ABSTRACT, &[]);
+                shim = class(INTERFACE | ABSTRACT, &[]);
                 shim.type_op(NEW, OLD_POOL).op(DUP).load(Kind::Reference, 1);
                 shim.member_op(INVOKEVIRTUAL, java::CLASS, "getConstantPool", &format!("()L{POOL};"));
                 shim.member_op(PUTFIELD, OLD_POOL, "pool", &format!("L{POOL};")).op(ARETURN);
@@ -33,6 +34,12 @@ impl Machine {
             }
             ACCESS_IMPLEMENTATION => shim = class(0, &[ACCESS]),
             OLD_POOL => self.forward_pool(&mut shim)?,
+            "sun/misc/BASE64Decoder" => {
+                shim.op(RETURN).method(PUBLIC, "<init>", "()V");
+                shim.member_op(INVOKESTATIC, "java/util/Base64", "getMimeDecoder", "()Ljava/util/Base64$Decoder;");
+                shim.load(Kind::Reference, 1).member_op(INVOKEVIRTUAL, "java/util/Base64$Decoder", "decode", DECODE);
+                shim.op(ARETURN).method(PUBLIC, "decodeBuffer", DECODE);
+            }
             OLD_REFLECTION => {
                 // The VM supplies these two, as it does the library's native methods.
                 shim.op(ACONST_NULL).op(ARETURN).method(PUBLIC | STATIC, "getCallerClass", "()Ljava/lang/Class;");

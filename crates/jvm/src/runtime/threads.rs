@@ -173,6 +173,7 @@ impl Machine {
         let is_service = name.starts_with("java/lang/ref/") || &**name == "jdk/internal/misc/InnocuousThread";
         let (id, frames) = (self.threads.next, vec![Frame { pc: self.entry(self.known.thread_life)?, base: 0 }]);
         self.threads.next.0 += 1;
+        self.threads.saved_slots += frames.len();
         self.threads
             .all
             .insert(id, Thread { object, status: Status::Yielding, is_service, frames, ..Thread::default() });
@@ -309,9 +310,12 @@ impl Machine {
             let (cpu, thread) = (&mut self.cpu, self.threads.running());
             let stack = std::mem::take(&mut thread.stack);
             cpu.stack[..stack.len()].copy_from_slice(&stack);
-            (cpu.callers, cpu.held) = (std::mem::take(&mut thread.frames), std::mem::take(&mut thread.held));
+            let saved = stack.len() + thread.frames.len() + thread.held.len();
+            cpu.callers.clear();
+            cpu.callers.extend(std::mem::take(&mut thread.frames));
+            cpu.held.extend(std::mem::take(&mut thread.held));
             (cpu.now, cpu.thread) = (cpu.callers.pop().unwrap_or_default(), thread.object);
-            self.threads.saved_slots -= stack.len();
+            self.threads.saved_slots -= saved;
             // What was linked on the strength of an unfinished initialiser does not hold for another thread.
             let provisional = self.provisional.drain(..).map(|(_, undo)| undo).collect();
             self.undo(provisional);
@@ -327,10 +331,10 @@ impl Machine {
             return;
         }
         let top = self.cpu.now.base as usize + usize::from(self.frame_size(self.cpu.now));
-        self.threads.saved_slots += top;
+        self.threads.saved_slots += top + self.cpu.callers.len() + 1 + self.cpu.held.len();
         let (cpu, thread) = (&mut self.cpu, self.threads.running());
         cpu.callers.push(cpu.now);
         thread.stack = cpu.stack[..top].to_vec();
-        (thread.frames, thread.held) = (std::mem::take(&mut cpu.callers), std::mem::take(&mut cpu.held));
+        (thread.frames, thread.held) = (cpu.callers.clone(), cpu.held.drain(..).collect());
     }
 }

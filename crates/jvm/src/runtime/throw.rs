@@ -1,7 +1,10 @@
-//! The exceptions that the VM raises. It fills them in itself, which needs no stack and none of the budget.
+//! The exceptions that the VM raises. It fills them in itself, which needs no stack.
 
 use super::{ClassId, Fault, LoaderId, Machine, Outcome, java};
 use crate::heap::Ref;
+
+/// About what running the constructors would count.
+const CONSTRUCTION_COST: u64 = 40;
 
 impl Machine {
     pub(crate) fn error(&mut self, class: &str, message: impl AsRef<str>) -> Fault {
@@ -18,6 +21,7 @@ impl Machine {
         if self.scope.errors_in_progress >= 4 {
             return Fault::Throw(self.known.halt_error);
         }
+        self.charge(CONSTRUCTION_COST);
         self.scope.errors_in_progress += 1;
         let made = self.library_class(class).and_then(|class| self.new_throwable(class, message, cause));
         self.scope.errors_in_progress -= 1;

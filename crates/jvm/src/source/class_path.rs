@@ -105,6 +105,12 @@ impl ClassPath {
             .map(|entry| &entry.manifest[..])
     }
 
+    pub(crate) fn is_signed(&self, jar: &Path) -> bool {
+        let mut names =
+            self.entries.iter().filter(|entry| entry.path == jar).flat_map(|entry| &entry.jar).flat_map(Jar::names);
+        names.any(|name| name.starts_with("META-INF/") && name.ends_with(".SF"))
+    }
+
     pub(crate) fn property(&self) -> String {
         self.given.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(":")
     }

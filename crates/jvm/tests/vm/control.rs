@@ -190,3 +190,11 @@ fn classes_defined_at_run_time_can_be_read_and_called() {
         assert_eq!(saved.result.unwrap(), [&payload[..]]);
     }
 }
+
+#[test]
+fn a_call_gets_its_unflushed_output_and_the_decoder_of_jdk_8() {
+    for mut vm in each_vm() {
+        let report = run_with(&mut vm, Options::default(), "Licensed.decode", &[]);
+        assert_eq!((report.result.unwrap().as_str(), &report.output.stdout.bytes[..]), ("hi", &b"."[..]));
+    }
+}

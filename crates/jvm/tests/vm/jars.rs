@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
+use std::process::Command;
 
 use proptest::prelude::*;
 use tempfile::TempDir;
@@ -114,4 +115,22 @@ fn a_damaged_jar_gives_bytes_or_an_error() {
         Ok(())
     });
     result.unwrap();
+}
+
+#[test]
+fn a_signed_jars_classes_have_its_certificate() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(GUESTS.join("Licensed.class"), folder.path().join("Licensed.class")).unwrap();
+    let steps = [
+        "jar cf app.jar Licensed.class",
+        "keytool -genkeypair -keyalg EC -keystore keys -storepass secret -alias test -dname CN=Test",
+        "jarsigner -keystore keys -storepass secret app.jar test",
+    ];
+    for (tool, arguments) in steps.map(|step| step.split_once(' ').unwrap()) {
+        let mut tool = Command::new(JDKS[0].home().join("bin").join(tool));
+        assert!(tool.args(arguments.split(' ')).current_dir(&folder).output().unwrap().status.success());
+    }
+    for jdk in &*JDKS {
+        assert_eq!(run(&mut boot(jdk, &folder.path().join("app.jar")), "Licensed.signer", &[]), "CN=Test 1");
+    }
 }

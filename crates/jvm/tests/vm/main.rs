@@ -6,5 +6,6 @@ mod damaged;
 mod differential;
 mod jars;
 mod limits;
+mod natives;
 mod numbers;
 mod support;

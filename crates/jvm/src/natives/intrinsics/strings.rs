@@ -33,7 +33,8 @@ pub(super) fn leaf(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         }
         (LATIN1, "indexOfChar", "([BIII)I") => |scene, args| index_of(scene, args, args[3].int()),
         (LATIN1, "inflate", "([BI[CII)V") => inflate,
-        (UTF16, "compress", "([CI[BII)I") => compress,
+        (UTF16, "compress", "([CI[BII)I") => |scene, args| compress(scene, args, 0xFF),
+        ("java/lang/StringCoding", "implEncodeAsciiArray", "([CI[BII)I") => |scene, args| compress(scene, args, 0x7F),
         (UTF16, "getChar", _) => |scene, args| some(scene.memory.u16(wide_char(scene, args[0], args[1])?)),
         (UTF16, "putChar", _) => |scene, args| {
             let address = wide_char(scene, args[0], args[1])?;
@@ -119,12 +120,12 @@ fn inflate(scene: &mut Scene, args: &Slots) -> Option<Slot> {
 }
 
 /// Releases differ in what they return for text that does not fit, so that case is theirs.
-fn compress(scene: &mut Scene, args: &Slots) -> Option<Slot> {
+fn compress(scene: &mut Scene, args: &Slots, highest: u16) -> Option<Slot> {
     let count = args[4].int();
     let (from, to) = (scene.range(args[0], args[1].int(), count, 2)?, scene.range(args[2], args[3].int(), count, 1)?);
     let (chars, bytes) = scene.memory.split(from, count as usize * 2, to, count as usize);
     let (chars, _) = chars.as_chunks::<2>();
-    chars.iter().all(|&[_, high]| high == 0).then_some(())?;
+    chars.iter().all(|&char| u16::from_le_bytes(char) <= highest).then_some(())?;
     bytes.iter_mut().zip(chars).for_each(|(byte, &[low, _])| *byte = low);
     scene.charge(count as usize * 2);
     Some(args[4])

@@ -53,6 +53,17 @@ public class Licensed {
     new ClassLoader() { { defineClass(null, bytes, 0, bytes.length); } };
   }
 
+  static String signer() {
+    var certificate = (java.security.cert.X509Certificate) Licensed.class.getProtectionDomain().getCodeSource().getCertificates()[0];
+    return certificate.getSubjectX500Principal() + " " + Licensed.class.getSigners().length;
+  }
+
+  static String decode() throws Exception {
+    Class<?> decoder = Class.forName("sun.misc.BASE64Decoder");
+    System.out.write('.');
+    return new String((byte[]) decoder.getMethod("decodeBuffer", String.class).invoke(decoder.getConstructor().newInstance(), "aG\nk="));
+  }
+
   static String origin() throws Exception {
     return Licensed.class.getProtectionDomain().getCodeSource().getLocation() + " " + new String(Licensed.class.getResourceAsStream("/note.txt").readAllBytes());
   }
