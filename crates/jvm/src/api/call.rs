@@ -1,8 +1,8 @@
 //! Running guest code.
 
 use super::{Caller, Class, Error, Exception, Limit, Method, Object, Options, Stopped, Value};
-use crate::classfile::Constant;
 use crate::classfile::descriptor::{self, Kind};
+use crate::classfile::{Constant, flags};
 use crate::heap::{Ref, Slot};
 use crate::runtime::{ClassId, Fault, Machine, Outcome, java};
 
@@ -119,8 +119,7 @@ impl<'vm> Call<'vm> {
             return self.initialize(method.class).map(|()| Value::Null);
         }
         let is_constructor = self.machine[id].is_constructor();
-        let receiver =
-            self.receiver(class, receiver, &method.name, (!is_constructor && !method.is_static()).then_some(()))?;
+        let receiver = self.receiver(class, &method.name, method.flags, receiver)?;
         let arguments = self.convert_all(class, &method.descriptor, arguments)?;
         let result = self.execute(|machine| match receiver {
             Some(receiver) => {
@@ -171,23 +170,22 @@ impl<'vm> Call<'vm> {
         Ok(text.object().non_null().and_then(|text| self.read_string(Object(text))))
     }
 
-    /// Checks the receiver of a member of `class`. `needed` is `Some` for an instance member.
+    /// Checks the receiver that was given for a member of `class` with the access flags `access`.
     pub(super) fn receiver(
         &self,
         class: ClassId,
-        given: Option<Object>,
         member: &str,
-        needed: Option<()>,
+        access: u16,
+        given: Option<Object>,
     ) -> Result<Option<Ref>, Error> {
         let name = |class: ClassId| self.machine[class].java_name();
-        let problem = match (given, needed) {
-            (None, None) => return Ok(None),
-            (Some(Object(object)), Some(())) if self.machine.is_instance(object, class) => return Ok(Some(object)),
-            (Some(Object(object)), Some(())) => {
-                format!("needs a receiver of that class, not a {}", name(self.machine.class_of(object)))
-            }
-            (None, Some(())) => "is not static, so it needs a receiver".into(),
-            (Some(_), None) => "takes no receiver".into(),
+        let needs_one = access & flags::STATIC == 0 && member != "<init>";
+        let problem = match given.map(|object| object.0) {
+            None if !needs_one => return Ok(None),
+            None => "is not static, so it needs a receiver".into(),
+            Some(_) if !needs_one => "takes no receiver".into(),
+            Some(object) if self.machine.is_instance(object, class) => return Ok(Some(object)),
+            Some(object) => format!("needs a receiver of that class, not a {}", name(self.machine.class_of(object))),
         };
         Err(Error::InvalidArgument(format!("{}.{member} {problem}", name(class))))
     }

@@ -138,7 +138,7 @@ impl Call<'_> {
     }
 
     fn address(&self, field: &Field, receiver: Option<Object>) -> Result<u32, Error> {
-        let receiver = self.receiver(field.class.0, receiver, &field.name, (!field.is_static()).then_some(()))?;
+        let receiver = self.receiver(field.class.0, &field.name, field.flags, receiver)?;
         Ok(receiver.unwrap_or(self.machine[field.class.0].mirror).at(self.machine[field.id].offset))
     }
 

@@ -2,6 +2,7 @@
 
 use super::flow::Flow;
 use super::op::Pc;
+use crate::classfile::descriptor::Kind;
 use crate::classfile::opcode::*;
 use crate::classfile::{ClassFile, Code, Instruction, Operand, descriptor};
 use crate::runtime::{Body, Machine, Method};
@@ -154,7 +155,15 @@ impl Analysis<'_> {
         let stores_to_it = |earlier: &Instruction| {
             earlier.pc < pc && matches!(earlier.opcode, ISTORE..=ASTORE_3) && earlier.operand == Operand::Local(slot)
         };
-        let is_this = slot == 0 && !self.method.is_static() && !self.flow.instructions.iter().any(stores_to_it);
-        if is_this { "this".into() } else { format!("<local{slot}>") }
+        let receiver = u16::from(!self.method.is_static());
+        let mut ends = descriptor::parameters(&self.method.descriptor).scan(receiver, |end, parameter| {
+            *end += Kind::of(parameter).slots();
+            Some(*end)
+        });
+        match (self.flow.instructions.iter().any(stores_to_it), ends.position(|end| slot < end)) {
+            (false, _) if slot < receiver => "this".into(),
+            (false, Some(position)) => format!("<parameter{}>", position + 1),
+            _ => format!("<local{slot}>"),
+        }
     }
 }

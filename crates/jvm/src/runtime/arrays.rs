@@ -7,6 +7,7 @@ use crate::classfile::flags;
 use crate::heap::{ARRAY_DATA, ARRAY_LENGTH, Access, Ref, aligned, element};
 
 const MAX_DIMENSIONS: usize = 255;
+const MAX_LENGTH: u32 = i32::MAX as u32 - 2;
 const BYTES_PER_ITERATION: u64 = 64;
 
 impl Machine {
@@ -76,6 +77,9 @@ impl Machine {
 
     pub(crate) fn new_array(&mut self, class: ClassId, length: i32) -> Outcome<Ref> {
         let Ok(length) = u32::try_from(length) else { return Err(self.error(java::NEGATIVE_SIZE, length.to_string())) };
+        if length > MAX_LENGTH {
+            return Err(self.error(java::OUT_OF_MEMORY, "Requested array size exceeds VM limit"));
+        }
         let bytes = u64::from(length) * u64::from(self[class].element().map_or(1, Kind::size));
         let array = self.allocate(class, aligned((bytes + u64::from(ARRAY_DATA)).min(i32::MAX as u64) as u32))?;
         self.memory.set_u32(array.at(ARRAY_LENGTH), length);

@@ -35,6 +35,7 @@ public class Faults extends Check {
     value("negative", () -> new long[-3]);
     value("negative inner", () -> new int[0][-1]);
     value("huge", () -> { try { return new long[Integer.MAX_VALUE - 8][1 << 20]; } catch (OutOfMemoryError e) { return "no room"; } });
+    value("too long", () -> new byte[Integer.MAX_VALUE]);
     value("division", () -> 1L % node.value);
     value("cast", () -> (String) (Object) 1);
     value("cast across modules", () -> (Node) (Object) new int[0]);

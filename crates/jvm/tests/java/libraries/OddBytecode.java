@@ -60,6 +60,9 @@ public class OddBytecode extends Check {
     legal("sites link one by one", V11, "I", m -> { for (int i = 0; i < 3; i++) m.visitInvokeDynamicInsn("same", "()Ljava/lang/String;", SITE); m.visitFieldInsn(GETSTATIC, "java/lang/Byte", "SIZE", "I"); ops(m, IRETURN); });
     legal("constants resolve once", V11, "J", m -> { ConstantDynamic c = new ConstantDynamic("c", "J", CONSTANT, new ConstantDynamic("d", "J", CONSTANT, 1L)); m.visitLdcInsn(c); m.visitLdcInsn(c); ops(m, LADD, LRETURN); });
     legal("failed site", V11, "V", m -> { m.visitInvokeDynamicInsn("fail", "()Ljava/lang/String;", SITE); ops(m, RETURN); });
+    value("null parameter", () -> new Assembler(V1_5).method("length", "(JLjava/lang/String;)I", m -> { m.visitVarInsn(ALOAD, 2); m.visitMethodInsn(INVOKEVIRTUAL, "java/lang/String", "length", "()I", false); ops(m, IRETURN); })
+        .define().getMethod("length", long.class, String.class).invoke(null, 1, null));
+    legal("handler of dead code", V1_5, "I", m -> { Label start = new Label(), end = new Label(); m.visitTryCatchBlock(start, end, end, null); ops(m, ICONST_2, IRETURN); m.visitLabel(start); ops(m, NOP); m.visitLabel(end); ops(m, POP2, POP2); });
     legal("missing class", V1_5, "V", m -> { m.visitTypeInsn(NEW, "no/Such"); ops(m, RETURN); });
     legal("missing method", V1_5, "V", m -> { m.visitMethodInsn(INVOKESTATIC, "java/lang/Math", "nope", "()[[J", false); ops(m, RETURN); });
     legal("missing field", V1_5, "V", m -> { m.visitFieldInsn(GETSTATIC, "java/lang/Math", "PI", "I"); ops(m, RETURN); });
