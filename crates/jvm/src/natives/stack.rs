@@ -41,13 +41,16 @@ pub(super) fn native(class: &str, name: &str) -> Option<Native> {
             let [batch, start, buffer] = if vm.jdk.release() >= 25 { [4, 5, 6] } else { [3, 4, 5] };
             ok(fetch(vm, args.int(1), args.object(2), args.int(batch), args.int(start), args.object(buffer))?)
         },
-        ("jdk/internal/reflect/Reflection", "getCallerClass") => |vm, _| caller_class(vm, 2),
+        // The method that asks counts even if it is machinery itself, as `Method.invoke` is.
+        ("jdk/internal/reflect/Reflection", "getCallerClass") => {
+            |vm, _| ok(callers(vm, 2).next().map(|it| vm[vm[it].class].mirror))
+        }
         ("java/lang/SecurityManager", "getClassContext") => |vm, _| {
-            let methods = callers(vm).filter(|&method| !vm[method].has(flags::NATIVE));
+            let methods = callers(vm, 0).filter(|&method| !vm[method].has(flags::NATIVE));
             ok(vm.new_class_array(&methods.map(|method| vm[method].class).collect::<Vec<_>>())?)
         },
         ("jdk/internal/misc/VM", "latestUserDefinedLoader0") => |vm, _| {
-            let mut loaders = callers(vm).map(|method| vm[vm[method].class].loader);
+            let mut loaders = callers(vm, 0).map(|method| vm[vm[method].class].loader);
             ok(loaders
                 .find(|loader| !matches!(*loader, LoaderId::BOOT | LoaderId::PLATFORM))
                 .map(|loader| vm.loaders[loader].object))
@@ -60,7 +63,8 @@ pub(super) fn replacement(class: &str, name: &str) -> Option<Native> {
     Some(match (class, name) {
         ("sun/reflect/Reflection", "getCallerClass") => |vm, args| {
             let takes_depth = vm[vm.current_method()].descriptor.starts_with("(I");
-            caller_class(vm, if takes_depth { args.int(0) as usize } else { 2 })
+            let caller = callers(vm, 0).nth(if takes_depth { args.int(0) as usize } else { 2 });
+            ok(caller.map(|method| vm[vm[method].class].mirror))
         },
         _ => return None,
     })
@@ -94,9 +98,9 @@ fn fill_in_stack_trace(vm: &mut Machine, args: &Args) -> Outcome<Slot> {
     ok(throwable)
 }
 
-/// The methods on the stack, less the machinery of reflection and method handles.
-fn callers(vm: &Machine) -> impl Iterator<Item = MethodId> {
-    vm.cpu.trace().map(|pc| vm.method_at(pc)).filter(|&id| {
+/// The methods on the stack, less the `skip` innermost and the machinery of reflection and method handles.
+fn callers(vm: &Machine, skip: usize) -> impl Iterator<Item = MethodId> {
+    vm.cpu.trace().skip(skip).map(|pc| vm.method_at(pc)).filter(|&id| {
         let (method, class) = (&vm[id], &vm[vm[id].class]);
         let is_machinery = matches!(method.body, Body::Internal | Body::Polymorphic)
             || !class.is_guest()
@@ -109,10 +113,6 @@ fn callers(vm: &Machine) -> impl Iterator<Item = MethodId> {
                 && method.name.starts_with("invoke");
         !is_machinery
     })
-}
-
-fn caller_class(vm: &mut Machine, depth: usize) -> Outcome<Slot> {
-    ok(callers(vm).nth(depth).map(|method| vm[vm[method].class].mirror))
 }
 
 fn frame_method(vm: &Machine, frame: Ref) -> MethodId {

@@ -10,7 +10,8 @@ use crate::support::{GUESTS, JDKS, boot, budget, seeded, string};
 
 /// Every method of these is tried.
 const WITH_INTRINSICS: &str = "java.lang.StringLatin1 java.lang.StringUTF16 java.lang.StringCoding \
-    jdk.internal.util.ArraysSupport jdk.internal.util.Preconditions java.math.BigInteger sun.security.provider.SHA2$SHA256";
+    jdk.internal.util.ArraysSupport jdk.internal.util.Preconditions java.math.BigInteger \
+    sun.security.provider.ByteArrayAccess sun.security.provider.SHA2$SHA256";
 /// Of these, the native methods.
 const WITH_NATIVES: &str = "java.lang.Object java.lang.Class java.lang.ClassLoader java.lang.System java.lang.Thread \
     java.lang.StackTraceElement java.lang.StackStreamFactory$StackFrameTraverser java.lang.Module java.lang.StrictMath \

@@ -6,6 +6,8 @@ use crate::interpreter::{LEAF_SLOTS, Leaf, Scene};
 
 type Slots = [Slot; LEAF_SLOTS];
 
+const BYTE_ACCESS: &str = "sun/security/provider/ByteArrayAccess";
+
 pub(super) fn leaf(class: &str, name: &str, _: &str) -> Option<Leaf> {
     Some(match (class, name) {
         ("sun/security/provider/MD5", "implCompress") => {
@@ -18,6 +20,12 @@ pub(super) fn leaf(class: &str, name: &str, _: &str) -> Option<Leaf> {
             |scene, args| compress32(scene, args, 2, sha2::block_api::compress256)
         }
         ("sun/security/provider/SHA5", "implCompress") => compress64,
+        (BYTE_ACCESS, "i2bBig") => big_endian_words::<4>,
+        (BYTE_ACCESS, "l2bBig") => big_endian_words::<8>,
+        (BYTE_ACCESS, "i2bBig4") => |scene, args| {
+            let address = scene.range(args[1], args[2].int(), 4, 1)?;
+            some(scene.memory.set_u32(address, args[0].int().swap_bytes() as u32))
+        },
         ("java/math/BigInteger", "implMulAdd") => multiply_add,
         ("java/math/BigInteger", "implMultiplyToLen") => multiply,
         _ => return None,
@@ -55,6 +63,20 @@ fn compress64(scene: &mut Scene, args: &Slots) -> Option<Slot> {
     let mut state = std::array::from_fn(|word| scene.memory.u64(address.wrapping_add(word as u32 * 8)));
     sha2::block_api::compress512(&mut state, &[block]);
     some(scene.memory.write(address, state.map(u64::to_le_bytes).as_flattened()))
+}
+
+fn big_endian_words<const SIZE: usize>(
+    scene: &mut Scene,
+    &[words, first, bytes, offset, length, ..]: &Slots,
+) -> Option<Slot> {
+    let length = Some(length.int()).filter(|length| length % SIZE as i32 == 0)?;
+    let (from, to) = (
+        scene.range(words, first.int(), length / SIZE as i32, SIZE as u32)?,
+        scene.range(bytes, offset.int(), length, 1)?,
+    );
+    scene.memory.copy(from, to, length as usize);
+    scene.memory.bytes_mut(to, length as usize).as_chunks_mut::<SIZE>().0.iter_mut().for_each(|word| word.reverse());
+    some(scene.charge(length as usize))
 }
 
 /// Adds `factor` times the `length` words at `source` to those at `target`, and returns the carry.

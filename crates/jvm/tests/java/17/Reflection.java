@@ -44,6 +44,8 @@ public class Reflection extends Check {
         ((Tag) mix.getParameterAnnotations()[1][0]).state(), ((AnnotatedParameterizedType) items.getAnnotatedType()).getAnnotatedActualTypeArguments()[0].getAnnotation(Tag.class).value()));
     value("components", () -> { RecordComponent c = Leaf.class.getRecordComponents()[0]; return List.of(c, c.getAnnotation(Tag.class).value(), c.getAccessor().invoke(new Leaf(3, null))); });
     value("invoke", () -> { double sum = 0; for (int i = 0; i < 40; i++) sum += (double) mix.invoke(null, (byte) 1, i, 'a', new String[2]); return sum; });
+    System.out.println("caller of invoke: " + mix.invoke(null, (byte) 1, 2, 3, new String[0]));
+    System.out.println("caller through invoke: " + java.lang.invoke.MethodHandles.class.getMethod("lookup").invoke(null));
     failure("wrong type", () -> mix.invoke(null, 1, 2, 3, null));
     failure("wrong count", () -> mix.invoke(null));
     failure("null primitive", () -> mix.invoke(null, null, 2, 3, null));
