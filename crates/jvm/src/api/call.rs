@@ -113,6 +113,8 @@ impl<'vm> Call<'vm> {
 
     /// Calls a method, whatever its access. An instance method is dispatched on `receiver`. A constructor takes
     /// no receiver, and gives the new object. Primitives are widened and boxed as needed.
+    ///
+    /// Threads that it leaves running go on during later calls. Only after `main(String[])` does it wait for them.
     pub fn invoke(&mut self, method: &Method, receiver: Option<Object>, arguments: &[Value]) -> Result<Value, Error> {
         let (id, class) = (method.id, method.class.0);
         if &*method.name == "<clinit>" {
@@ -133,6 +135,9 @@ impl<'vm> Call<'vm> {
                 machine.initialize(class)?;
                 let object = is_constructor.then(|| machine.new_object(class)).transpose()?.map(Slot::from);
                 let result = machine.call(id, &[object.as_slice(), &arguments].concat())?;
+                if (&*method.name, &*method.descriptor) == ("main", "([Ljava/lang/String;)V") {
+                    machine.outlive_user_threads()?;
+                }
                 Ok(object.unwrap_or(result))
             }
         })?;

@@ -51,7 +51,9 @@ pub(super) fn native(class: &str, name: &str) -> Option<Native> {
         },
         (java::CLASS, "setSigners") => |vm, args| {
             let class = this(vm, args);
-            vm[class].signers = args.object(1);
+            if vm[class].file.is_some() {
+                vm[class].signers = args.object(1);
+            }
             ok(())
         },
         (java::CLASS, "desiredAssertionStatus0") => nothing,
@@ -154,12 +156,13 @@ fn listed_classes(vm: &mut Machine, class: ClassId, attribute: &str) -> Outcome<
 fn for_name(vm: &mut Machine, args: &Args) -> Outcome<Slot> {
     let (dotted, loader) = (vm.required_string(args.object(0))?, vm.loader_id(args.object(2)));
     let name = dotted.replace('.', "/");
-    let loaded = if dotted.contains('/') { Ok(None) } else { vm.load(loader, &name) };
+    let is_malformed = dotted.contains('/') || !name.starts_with('[') && name.contains(['[', ';']);
+    let loaded = if is_malformed { Ok(None) } else { vm.load(loader, &name) };
     let is_mocked = vm.scope.mocks.iter().any(|mock| mock.class == name);
     let class = match loaded? {
         Some(class) => class,
         None if is_mocked => vm.require(loader, &name)?,
-        None if dotted.contains('/') => return Err(vm.error(java::CLASS_NOT_FOUND, dotted)),
+        None if is_malformed => return Err(vm.error(java::CLASS_NOT_FOUND, name)),
         None => {
             let element = descriptor::class_name(name.trim_start_matches('['));
             let shown = if loader == LoaderId::BOOT { element.to_owned() } else { element.replace('/', ".") };

@@ -43,7 +43,7 @@ pub(super) fn native(class: &str, name: &str) -> Option<Native> {
         (java::METHOD_HANDLE | java::VAR_HANDLE, _) => |vm, _| {
             let method = &vm[vm.current_method()];
             let class = vm[method.class].name.rsplit('/').next().unwrap_or_default();
-            Err(vm.error(java::UNSUPPORTED, format!("cannot reflectively invoke {class}")))
+            Err(vm.error(java::UNSUPPORTED, format!("{class}.{} cannot be invoked reflectively", method.name)))
         },
         _ => return None,
     })

@@ -130,9 +130,9 @@ impl Machine {
         file: &ClassFile,
         definition: Definition,
     ) -> Outcome<(Option<ClassId>, Vec<ClassId>)> {
-        let parent = file.super_name.as_ref().map(|name| self.require(definition.loader, name)).transpose()?;
         let interfaces = file.interfaces.iter().map(|name| self.require(definition.loader, name));
         let interfaces = interfaces.collect::<Outcome<Vec<_>>>()?;
+        let parent = file.super_name.as_ref().map(|name| self.require(definition.loader, name)).transpose()?;
         if definition.origin != Origin::Library {
             let name = file.name.replace('/', ".");
             let problem = parent.iter().find_map(|&parent| self.extension_problem(file, &name, parent)).or_else(|| {

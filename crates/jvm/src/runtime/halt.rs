@@ -73,7 +73,7 @@ impl Machine {
     pub(super) fn refuel(&mut self) {
         self.meter.peak = self.meter.peak.max(self.executed());
         self.cpu.fuel -= (self.meter.peak - MAX_REFUND / 2 - self.executed()).max(0);
-        let quantum = if self.threads.is_contended() { CONTENDED_QUANTUM } else { QUANTUM };
+        let quantum = if self.threads.is_contended { CONTENDED_QUANTUM } else { QUANTUM };
         // A fixed quantum could always end at the same point of a loop.
         let quantum = quantum + split_mix(&mut self.meter.jitter) % 1024;
         self.set_fuel(if self.halt.is_some() {

@@ -1,24 +1,18 @@
-//! Green threads. They take turns on one stack, in a fixed order, so that every run is the same.
+//! Green threads: their state, and their start and end.
 
 use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Unbounded};
 
-use super::{ClassId, Fault, Initialization, Machine, Outcome, java};
-use crate::Limit;
+use super::{ClassId, Machine, Outcome, java};
 use crate::heap::{Access, Ref, Slot};
 use crate::interpreter::{Frame, Held, Op, Routine};
 
 const MAX_THREADS: usize = 20_000;
-/// Slots that all suspended threads may hold together.
-const MAX_SAVED_SLOTS: usize = 16 << 20;
-/// A wait this long is a wait for ever.
-const CENTURY_NANOS: i64 = 100 * 365 * 86_400 * 1_000_000_000;
 
 /// Also the value of the Java thread's `eetop` field while it is alive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
 pub(crate) struct ThreadId(pub(crate) u32);
 
-const MAIN: ThreadId = ThreadId(1);
+pub(super) const MAIN: ThreadId = ThreadId(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub(crate) enum Status {
@@ -33,6 +27,8 @@ pub(crate) enum Status {
     Parked,
     AwaitingClass(ClassId),
     AwaitingReferences,
+    /// After `main`, until the threads from this one on that are not daemons have ended, or never will.
+    Outliving(ThreadId),
     /// At the end of a call from Rust, over which another thread's call is still in progress.
     Returning,
     Ended,
@@ -67,11 +63,11 @@ pub(crate) struct Thread {
     pub(crate) has_permit: bool,
     pub(crate) scoped_value_cache: Ref,
     /// One of the library's housekeeping threads, whose timers do not count as progress.
-    is_service: bool,
-    stack: Vec<Slot>,
+    pub(super) is_service: bool,
+    pub(super) stack: Vec<Slot>,
     /// Its callers, and last its current frame.
-    frames: Vec<Frame>,
-    held: Vec<Held>,
+    pub(super) frames: Vec<Frame>,
+    pub(super) held: Vec<Held>,
 }
 
 impl Thread {
@@ -92,8 +88,8 @@ pub(crate) struct Threads {
     pub(crate) upcalls: u32,
     pub(crate) next: ThreadId,
     pub(crate) tickets: u64,
-    saved_slots: usize,
-    is_contended: bool,
+    pub(super) saved_slots: usize,
+    pub(super) is_contended: bool,
 }
 
 impl Threads {
@@ -112,10 +108,6 @@ impl Threads {
 
     pub(crate) fn is_suspended(&mut self) -> bool {
         self.running().status != Status::Running
-    }
-
-    pub(super) fn is_contended(&self) -> bool {
-        self.is_contended
     }
 
     pub(super) fn roots(&self) -> impl Iterator<Item = Ref> {
@@ -221,120 +213,14 @@ impl Machine {
         }
     }
 
+    /// From release 21 some of a thread's fields are in an object of their own.
+    pub(super) fn field_holder(&self, thread: Ref) -> Ref {
+        self.field(thread, "holder").object().non_null().unwrap_or(thread)
+    }
+
     pub(super) fn publish_status(&mut self, id: ThreadId) {
         if let Some(&Thread { object, status, deadline, .. }) = self.threads.get(id) {
-            let holder = self.field(object, "holder").object().non_null().unwrap_or(object);
-            self.set_field(holder, "threadStatus", status.code(deadline));
+            self.set_field(self.field_holder(object), "threadStatus", status.code(deadline));
         }
-    }
-
-    pub(crate) fn suspend(&mut self, status: Status) -> Fault {
-        self.suspend_for(status, None)
-    }
-
-    pub(crate) fn suspend_for(&mut self, status: Status, nanos: Option<i64>) -> Fault {
-        let deadline = nanos.filter(|&nanos| nanos < CENTURY_NANOS).map(|nanos| self.now().saturating_add(nanos));
-        let thread = self.threads.running();
-        (thread.status, thread.deadline) = (status, deadline);
-        if status != Status::Yielding {
-            self.publish_status(self.threads.current);
-        }
-        Fault::Suspended
-    }
-
-    /// Lets other threads run from within Rust code, by calling an empty method while suspended.
-    pub(super) fn wait_in_host(&mut self, status: Status) -> Outcome<()> {
-        let nothing = self.link_method(ClassId::default(), "<init>", "()V", 0)?;
-        self.suspend(status);
-        let outcome = self.call(nothing, &[self.cpu.thread.into()]);
-        self.threads.running().status = Status::Running;
-        outcome.map(drop)
-    }
-
-    fn can_run(&self, id: ThreadId, thread: &Thread, owner: ThreadId, now: i64) -> bool {
-        thread.deadline.is_some_and(|deadline| deadline <= now)
-            || match thread.status {
-                Status::Running | Status::Yielding => true,
-                Status::Locking(object) => !self.memory.is_locked(object),
-                Status::AwaitingClass(class) => !matches!(self[class].state, Initialization::Running(_)),
-                Status::AwaitingReferences => !self.cleared.is_empty(),
-                Status::Returning => id == owner,
-                Status::Waiting(..) | Status::Sleeping | Status::Parked | Status::Ended => false,
-            }
-    }
-
-    /// Makes the next thread that can run the current one. `owner` made the innermost call from Rust.
-    pub(crate) fn schedule(&mut self, owner: ThreadId) -> Outcome<()> {
-        // Each switch refuels, so threads that keep handing over would never reach a checkpoint.
-        let _ = self.check_limits();
-        while self.halt.is_none() {
-            let (now, current, all) = (self.now(), self.threads.current, &self.threads.all);
-            let mut in_turn = all.range((Excluded(current), Unbounded)).chain(all.range(..=current));
-            let (mut is_contended, mut passed) = (false, 0);
-            let next = in_turn.find(|&(&id, thread)| {
-                is_contended |= matches!(thread.status, Status::Locking(_));
-                passed += 1;
-                self.can_run(id, thread, owner, now)
-            });
-            let next = next.map(|(&id, _)| id);
-            let timers = all.values().filter(|thread| !thread.is_service).filter_map(|thread| thread.deadline);
-            let wake_at = if next.is_none() { timers.min() } else { None };
-            self.threads.is_contended = is_contended;
-            self.charge(passed / 16);
-            match (next, wake_at) {
-                (Some(next), _) => {
-                    self.switch_to(next);
-                    self.refuel();
-                    if self.threads.saved_slots > MAX_SAVED_SLOTS {
-                        self.stop(Limit::Memory, "the stacks of the threads are too large");
-                    }
-                    return Ok(());
-                }
-                (None, Some(deadline)) => self.pass_time(deadline - now),
-                (None, None) => {
-                    let status = self.threads.get(owner).map_or(Status::Parked, |thread| thread.status);
-                    self.switch_to(owner);
-                    self.stop(Limit::Deadlock, "every thread is waiting for another");
-                    self.threads.running().status = status;
-                }
-            }
-        }
-        self.schedule_unwinding(owner);
-        Ok(())
-    }
-
-    pub(super) fn switch_to(&mut self, next: ThreadId) {
-        if next != self.threads.current {
-            self.save_current();
-            self.threads.current = next;
-            let (cpu, thread) = (&mut self.cpu, self.threads.running());
-            let stack = std::mem::take(&mut thread.stack);
-            cpu.stack[..stack.len()].copy_from_slice(&stack);
-            let saved = stack.len() + thread.frames.len() + thread.held.len();
-            cpu.callers.clear();
-            cpu.callers.extend(std::mem::take(&mut thread.frames));
-            cpu.held.extend(std::mem::take(&mut thread.held));
-            (cpu.now, cpu.thread) = (cpu.callers.pop().unwrap_or_default(), thread.object);
-            self.threads.saved_slots -= saved;
-            // What was linked on the strength of an unfinished initialiser does not hold for another thread.
-            let provisional = self.provisional.drain(..).map(|(_, undo)| undo).collect();
-            self.undo(provisional);
-        }
-        let thread = self.threads.running();
-        (thread.status, thread.deadline) = (Status::Running, None);
-        self.publish_status(next);
-    }
-
-    fn save_current(&mut self) {
-        if self.threads.running().status == Status::Ended {
-            self.threads.all.remove(&self.threads.current);
-            return;
-        }
-        let top = self.cpu.now.base as usize + usize::from(self.frame_size(self.cpu.now));
-        self.threads.saved_slots += top + self.cpu.callers.len() + 1 + self.cpu.held.len();
-        let (cpu, thread) = (&mut self.cpu, self.threads.running());
-        cpu.callers.push(cpu.now);
-        thread.stack = cpu.stack[..top].to_vec();
-        (thread.frames, thread.held) = (cpu.callers.clone(), cpu.held.drain(..).collect());
     }
 }

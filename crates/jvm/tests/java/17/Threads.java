@@ -59,5 +59,6 @@ public class Threads extends Check {
     value("weak map", () -> { Map<Object, Integer> map = new WeakHashMap<>(); for (int i = 0; i < 100; i++) map.put(new Object(), i); for (int i = 0; i < 50 && !map.isEmpty(); i++) { System.gc(); Thread.sleep(10); } return map.size(); });
     value("cleaner", () -> { CountDownLatch cleaned = new CountDownLatch(1); Cleaner.create().register(new Object(), cleaned::countDown); System.gc(); return cleaned.await(2, TimeUnit.SECONDS); });
     value("garbage", () -> { Random random = new Random(1); Object[] kept = new Object[500]; long sum = 0; for (int i = 0; i < 150_000; i++) { int at = random.nextInt(500); if (kept[at] instanceof List<?> old) sum += ((int[]) old.get(0)).length + old.get(1).hashCode(); kept[at] = List.of(new int[random.nextInt(i % 100 == 0 ? 20_000 : 100)], "s" + i); } return sum; });
+    start(() -> { Thread.sleep(50); System.out.println("after main"); });
   }
 }
