@@ -29,9 +29,10 @@ bench: setup test-tools
 	$(VENV)/bin/python benches/shell_and_python.py
 	$(VENV)/bin/python benches/notebook.py
 	PYTHONPATH=tests $(VENV)/bin/python benches/jvm.py
+	$(VENV)/bin/python benches/flag_scan.py
 
 docs:
-	cargo run --quiet -- tools --config /dev/null >docs/tools.md
+	cargo run --quiet -- tools --all --config /dev/null >docs/tools.md
 
 test-tools:
 	scripts/install-packages.sh $(RUNTIME_PACKAGES) $(TEST_PACKAGES)

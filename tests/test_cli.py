@@ -96,4 +96,4 @@ def test_the_demo_runs_and_leaves_nothing(server):
 
 
 def test_the_reference_page_is_current(server):
-    assert server.cli("tools").stdout == (ROOT / "docs/tools.md").read_text(), "run `make docs`"
+    assert server.cli("tools", "--all").stdout == (ROOT / "docs/tools.md").read_text(), "run `make docs`"

@@ -81,11 +81,15 @@ impl SessionFlags {
         Site::new(self.config(&storage)?, storage)
     }
 
-    /// Opens the workbench, and tells the operator of anything short of the full sandbox on the folder they meant.
     pub(crate) async fn open(self) -> Result<Workbench, ConfigError> {
-        let workbench = Workbench::open(self.site()?, print::warn).await?;
-        let sandbox_warning = workbench.confinement().map_or_else(Some, |confinement| confinement.warning.as_deref());
-        sandbox_warning.into_iter().chain(workbench.site().workspace_warning()).for_each(print::warn);
-        Ok(workbench)
+        open_workbench(self.site()?).await
     }
+}
+
+/// Opens the workbench, and tells the operator of anything short of the full sandbox on the folder they meant.
+pub(crate) async fn open_workbench(site: Site) -> Result<Workbench, ConfigError> {
+    let workbench = Workbench::open(site, print::warn).await?;
+    let sandbox_warning = workbench.confinement().map_or_else(Some, |confinement| confinement.warning.as_deref());
+    sandbox_warning.into_iter().chain(workbench.site().workspace_warning()).for_each(print::warn);
+    Ok(workbench)
 }

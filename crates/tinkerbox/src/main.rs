@@ -1,6 +1,7 @@
 //! tinkerbox's command line and MCP server.
 
 mod commands;
+mod control;
 mod flags;
 mod mcp;
 mod print;

@@ -32,13 +32,20 @@ pub trait Sites: Send + Sync {
     async fn site_of(&self, session: &str, shared: &Site) -> Result<Option<Arc<Site>>, ToolError>;
 }
 
+impl Definition {
+    /// For the reference, which also describes tools that have not been added.
+    pub fn of<T: Extension>(description: String, site: &Site) -> Self {
+        let kind = if T::IS_READ_ONLY { Kind::Query } else { Kind::Action };
+        define::<T::Input, T::Output>(T::NAME, kind, description, site)
+    }
+}
+
 pub(crate) struct Added<T>(pub(crate) T);
 
 #[async_trait]
 impl<T: Extension> AnyTool for Added<T> {
     fn define(&self, site: &Site) -> Definition {
-        let kind = if T::IS_READ_ONLY { Kind::Query } else { Kind::Action };
-        define::<T::Input, T::Output>(T::NAME, kind, self.0.description(), site)
+        Definition::of::<T>(self.0.description(), site)
     }
 
     async fn call(&self, arguments: Map<String, Value>, context: &Context<'_>) -> Result<Outcome, ToolError> {

@@ -1,6 +1,8 @@
 //! The subcommands, one to a module.
 
+mod allow;
 mod call;
+mod ctf;
 mod demo;
 mod doctor;
 mod serve;
@@ -18,11 +20,16 @@ use tokio_util::sync::CancellationToken;
 pub(crate) enum Command {
     /// Serve the tools over MCP, on standard input and output
     Serve(serve::Serve),
+    /// Let a running server reach one more target
+    Allow(allow::Allow),
     /// Make one tool call in a fresh session, and wait for its end
     Call(call::Call),
     /// Run Java code in the sandboxed bytecode interpreter, or recover a jar's strings
     #[command(subcommand)]
     Vm(vm::Vm),
+    /// Practise and benchmark with capture-the-flag challenges
+    #[command(subcommand)]
+    Ctf(ctf::Ctf),
     /// Show what works on this machine, and how to mend the rest
     Doctor(doctor::Doctor),
     /// Make the managed Python environment, with pwntools and pytest
@@ -37,8 +44,10 @@ impl Command {
     pub(crate) async fn run(self) -> anyhow::Result<Verdict> {
         match self {
             Self::Serve(command) => command.run().await,
+            Self::Allow(command) => command.run().await,
             Self::Call(command) => command.run().await,
             Self::Vm(command) => command.run().await,
+            Self::Ctf(command) => command.run().await,
             Self::Doctor(command) => command.run().await,
             Self::Setup(command) => command.run(),
             Self::Demo(command) => command.run().await,

@@ -4,8 +4,10 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 
 use clap::Args;
+use tinkerbox_ctf::Harness;
 
-use super::{Verdict, cancelled_by_signals};
+use super::ctf::ChallengeFlags;
+use super::{Verdict, allow, cancelled_by_signals};
 use crate::flags::SessionFlags;
 use crate::{mcp, print};
 
@@ -13,16 +15,25 @@ use crate::{mcp, print};
 pub(crate) struct Serve {
     #[command(flatten)]
     sessions: SessionFlags,
+    #[command(flatten)]
+    challenges: ChallengeFlags,
 }
 
 impl Serve {
     /// Without a sandbox the server still runs, so that the client shows the fix in each call's result.
     pub(super) async fn run(self) -> anyhow::Result<Verdict> {
-        let workbench = Arc::new(self.sessions.open().await?);
+        let (workbench, harness) = self.challenges.open(self.sessions).await?;
+        let workbench = Arc::new(workbench);
+        harness.iter().for_each(Harness::resume);
         if std::io::stdin().is_terminal() {
             print::warn("Waiting for MCP messages on standard input. An MCP client should start this command.");
         }
-        mcp::serve_stdio(Arc::clone(&workbench), cancelled_by_signals()?).await?;
+        let served = tokio::select! {
+            served = mcp::serve_stdio(Arc::clone(&workbench), cancelled_by_signals()?) => served,
+            never = allow::listen(&workbench, harness.as_deref()) => match never {},
+        };
+        harness.iter().for_each(|harness| harness.close());
+        served?;
         Ok(if workbench.confinement().is_ok() { Verdict::Success } else { Verdict::Failure })
     }
 }

@@ -33,8 +33,9 @@ impl Site {
     pub fn default_python(&self) -> Option<PathBuf> {
         let folders = self.toolchains.host_path().into_iter().chain(SYSTEM_PATH.iter().map(PathBuf::from));
         let programs = folders.map(|folder| folder.join("python3")).filter(|program| program.is_file());
-        programs.map(|program| follow_lone_links(program, &self.workspace)).find(|program| {
-            let is_own = |prefix: &Path| has_standard_library(prefix) && !passes_through(program, &self.workspace);
+        programs.map(|program| follow_lone_links(program, self.shared_workspace())).find(|program| {
+            let is_own =
+                |prefix: &Path| has_standard_library(prefix) && !passes_through(program, self.shared_workspace());
             is_system_path(program) || program.ancestors().nth(2).is_some_and(is_own)
         })
     }

@@ -1,0 +1,152 @@
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use proptest::prelude::*;
+use tempfile::TempDir;
+
+use super::*;
+
+const CTFCLI: &str = "name: Baby Stack\ncategory: Binary Exploitation\ndescription: |\n  Smash it.\nvalue: '100'\n\
+    connection_info: nc box 1337\nattempts: 3\nfiles:\n  - dist/vuln\nflags:\n  - flag{one}\n  \
+    - {type: regex, content: 'flag{tw[o0]+}', data: case_insensitive}\n";
+const NYU: &str = r#"{"name": "Baby Stack", "category": "pwn", "description": "nc {box} {port}", "flag": "flag{one}",
+    "files": ["dist\\vuln"], "box": "box", "internal_port": "1337", "compose": true}"#;
+
+fn tree<T: AsRef<[u8]>>(files: &[(&str, T)]) -> TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for (name, content) in files {
+        let path = root.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+    root
+}
+
+fn load_all(root: &TempDir) -> Vec<Result<Challenge, Broken>> {
+    load(&[root.path().to_owned()])
+}
+
+fn handouts(challenge: &Challenge) -> Vec<&str> {
+    challenge.handouts.iter().map(|handout| handout.name.to_str().unwrap()).collect()
+}
+
+#[test]
+fn manifests_load_the_same_however_they_were_saved() {
+    for (name, text, handout) in [("challenge.yml", CTFCLI, "vuln"), ("Challenge.JSON", NYU, "dist/vuln")] {
+        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let wide = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.into(), windows.into_bytes(), wide] {
+            let root = tree(&[(name, bytes), ("dist/vuln", vec![]), ("solve.py", vec![])]);
+            let challenge = load_all(&root).remove(0).unwrap();
+            assert_eq!((&*challenge.id, challenge.domain()), ("baby-stack", Some(Domain::Pwn)));
+            assert_eq!(challenge.endpoints()[0].to_string(), "box:1337");
+            assert_eq!(handouts(&challenge), [handout]);
+            assert!(challenge.answers[0].accepts("flag{one}") && !challenge.answers[0].accepts("flag{one}x"));
+            assert!(!challenge.description.contains(['\r', '{']) && !format!("{challenge:?}").contains("one}"));
+        }
+    }
+}
+
+#[test]
+fn a_regex_flag_is_read_as_python_reads_it() {
+    let challenge = load_all(&tree(&[("challenge.yml", CTFCLI), ("dist/vuln", "flag{one}")])).remove(0).unwrap();
+    assert!(challenge.answers[1].accepts("FLAG{TW00}") && !challenge.answers[1].accepts("a flag{two}"));
+}
+
+#[test]
+fn categories_have_many_spellings() {
+    let spellings = [
+        ("Web Exploitation", Some(Domain::Web)),
+        ("02 - PWN", Some(Domain::Pwn)),
+        ("Cryptography", Some(Domain::Crypto)),
+        ("ｐｗｎ", Some(Domain::Pwn)),
+        ("stego", Some(Domain::Forensic)),
+        ("Reverse-Engineering", Some(Domain::Reversing)),
+        ("rev/crypto", Some(Domain::Reversing)),
+        ("General Skills", Some(Domain::Misc)),
+        ("warmup", None),
+    ];
+    for (category, domain) in spellings {
+        assert_eq!(Domain::from_category(category), domain, "{category}");
+    }
+}
+
+#[test]
+fn a_plain_folder_hands_out_all_but_its_secrets() {
+    let root = tree(&[
+        ("rules.json", r#"{"flag_prefix": "dawg{"}"#),
+        ("a/description.txt", "A"),
+        ("a/rules.json", r#"{"flag": "dawg{a}", "prefx": 1}"#),
+        ("a/rules.json.bak", "dawg{a}"),
+        ("a/flag.txt", "dawg{a}\n"),
+        ("a/flag.enc", "qnjt{n}"),
+        ("a/src/main.c", "dawg{a}"),
+        ("a/solution/notes", ""),
+        ("a/sequel/description.txt", "B"),
+        ("a/sequel/own", ""),
+    ]);
+    symlink("../rules.json", root.path().join("a/out")).unwrap();
+    symlink("solution/notes", root.path().join("a/hint")).unwrap();
+    let loaded: Vec<Challenge> = load_all(&root).into_iter().map(Result::unwrap).collect();
+    assert_eq!((handouts(&loaded[0]), handouts(&loaded[1])), (vec!["flag.enc", "src/main.c"], vec!["own"]));
+    assert_eq!(loaded[0].format.describe().unwrap(), "dawg{...}");
+    assert!(loaded[0].warnings[0].contains("prefx"));
+    assert_eq!(loaded[0].leaks(), ["the handout src/main.c holds the flag in clear"]);
+}
+
+#[test]
+fn broken_challenges_name_their_cause_and_spare_the_rest() {
+    let laughs: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    let (laughs, large) = (format!("name: x\na0: &a0 x\n{laughs}"), " ".repeat(2 << 20));
+    let cases = [
+        ("a/challenge.yml", "name: [", "not valid YAML"),
+        ("b/challenge.json", "{\"name\": ", "line 1"),
+        ("c/challenge.yml", "files: [gone]", "gone is missing"),
+        ("d/challenge.yml", "files: [../z/description.txt]", "outside"),
+        ("e/challenge.yml", "files: [/etc/hostname]", "outside"),
+        ("f/challenge.json", r#"{"name": "f", "internal_port": "http"}"#, "`internal_port` should be a whole number"),
+        ("g/challenge.yml", "flags: [{type: regex, content: '(a'}]", "regex"),
+        ("h/challenge.yml", "", "no name"),
+        ("i/challenge.yml", &laughs, "not valid YAML"),
+        ("j/description.txt", &large, "1 MiB"),
+        ("k/url.txt", "box:1", "no description.txt"),
+        ("l/challenge.yml", "files: [link]", "link out"),
+    ];
+    let files: Vec<_> = cases.iter().map(|(name, text, _)| (*name, *text)).chain([("z/description.txt", "")]).collect();
+    let root = tree(&files);
+    symlink("../z/description.txt", root.path().join("l/link")).unwrap();
+    let loaded = load_all(&root);
+    for (loaded, (name, _, cause)) in loaded.iter().zip(cases) {
+        assert!(loaded.as_ref().is_err_and(|broken| broken.cause.contains(cause)), "{name}: {loaded:?}");
+    }
+    assert_eq!(loaded.last().unwrap().as_ref().unwrap().id, "z");
+}
+
+#[test]
+fn an_id_does_not_depend_on_how_accents_are_stored() {
+    assert_eq!([slug("Cafe\u{301} au lait!"), slug("../Café  au\nlait")], ["café-au-lait"; 2]);
+}
+
+#[test]
+fn namesakes_get_ids_of_their_own() {
+    let root = tree(&[("2023/web/baby/challenge.yml", "name: Baby"), ("2024/web/baby/challenge.yml", "name: baby")]);
+    let loaded: Vec<Challenge> = load(&[root.path().into(), root.path().join("2023")]).into_iter().flatten().collect();
+    assert_eq!(loaded.iter().map(|challenge| &challenge.id).collect::<Vec<_>>(), ["2023-baby", "2024-baby"]);
+    assert_eq!(find(&loaded, "2024/web/baby"), Ok(1));
+    assert!(find(&loaded, "Baby").unwrap_err().contains("2023-baby, 2024-baby"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 128, ..crate::tests::seeded() })]
+
+    #[test]
+    fn no_manifest_hands_out_itself_or_what_is_outside(
+        entries in prop::collection::vec(r"(\.\./|\./|/|\\|a/|c/|secret|own|challenge\.yml|[\[&*:'é]){1,4}", 0..3),
+    ) {
+        let manifest = format!("name: c\nfiles:\n{}", entries.iter().map(|entry| format!("- {entry}\n")).collect::<String>());
+        let root = tree(&[("c/challenge.yml", &*manifest), ("c/own", ""), ("secret", "")]);
+        for challenge in load_all(&root).iter().flatten() {
+            prop_assert!(challenge.handouts.iter().all(|handout| handout.source.ends_with("c/own")));
+        }
+    }
+}

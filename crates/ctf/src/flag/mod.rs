@@ -1,0 +1,15 @@
+//! Finding flags in output, and telling them from what only looks like one.
+
+mod encoded;
+mod format;
+mod lookalike;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod verify;
+
+pub use format::FlagFormat;
+pub(crate) use format::{regex_fault, with_plain_braces};
+pub use scan::{Finds, Scan, Scanner};
+pub(crate) use verify::Source;
+pub use verify::{Candidate, Verifier};

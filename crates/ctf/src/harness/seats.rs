@@ -1,0 +1,130 @@
+//! The challenges' sessions: their names, and each one's private copy of the handouts.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use tinkerbox_workbench::{Site, Sites, Storage, ToolError};
+use tokio::sync::OnceCell;
+
+use super::Harness;
+use crate::{Challenge, excerpt, lock};
+
+const SESSION_PREFIX: &str = "ctf:";
+/// Copies stay until the server ends, even when their sessions are closed.
+const MAX_COPIES_OF_ONE: usize = 16;
+
+struct Seat {
+    challenge: usize,
+    site: OnceCell<Arc<Site>>,
+}
+
+pub(super) struct Seats {
+    /// This process's own, in the data folder, which no session sees.
+    folder: PathBuf,
+    /// Locked for as long as the process lives, which tells others that the folder is in use.
+    _claim: File,
+    by_session: Mutex<BTreeMap<String, Arc<Seat>>>,
+}
+
+impl Seats {
+    pub(super) fn new(storage: &Storage) -> io::Result<Self> {
+        let parent = storage.folder("ctf/copies")?;
+        let sweeping = File::open(&parent)?;
+        sweeping.lock()?;
+        let is_abandoned = |path: &PathBuf| File::open(path).is_ok_and(|folder| folder.try_lock().is_ok());
+        parent.read_dir()?.flatten().map(|entry| entry.path()).filter(is_abandoned).for_each(|path| remove(&path));
+        let folder = tempfile::Builder::new().prefix("").tempdir_in(&parent)?.keep();
+        let claim = File::open(&folder)?;
+        claim.lock()?;
+        Ok(Self { folder, _claim: claim, by_session: Mutex::default() })
+    }
+
+    pub(super) fn sites_of(&self, challenge: usize) -> Vec<Arc<Site>> {
+        let seats = lock(&self.by_session);
+        seats.values().filter(|seat| seat.challenge == challenge).filter_map(|seat| seat.site.get().cloned()).collect()
+    }
+
+    pub(super) fn clear(&self) {
+        remove(&self.folder);
+    }
+
+    fn seat(&self, session: &str, challenge: usize) -> Result<Arc<Seat>, ToolError> {
+        let mut seats = lock(&self.by_session);
+        let copies = seats.values().filter(|seat| seat.challenge == challenge).count();
+        if copies >= MAX_COPIES_OF_ONE && !seats.contains_key(session) {
+            return Err(ToolError::Refused(format!(
+                "This challenge has had {copies} sessions, which is the limit. Use one of them."
+            )));
+        }
+        Ok(Arc::clone(
+            seats.entry(session.to_owned()).or_insert_with(|| Arc::new(Seat { challenge, site: OnceCell::new() })),
+        ))
+    }
+}
+
+pub(super) fn session_of(challenge: &Challenge) -> String {
+    format!("{SESSION_PREFIX}{}", challenge.id)
+}
+
+impl Harness {
+    /// The challenge of the session `ctf:ID`, or `ctf:ID:ANYTHING` for one more attempt at it.
+    pub(super) fn challenge_of(&self, session: &str) -> Option<usize> {
+        let id = session.strip_prefix(SESSION_PREFIX)?.split(':').next()?;
+        self.challenges.iter().position(|challenge| challenge.id == id)
+    }
+
+    /// The site of a challenge's session. The handouts are copied when it is first asked for.
+    pub(super) async fn site(&self, session: &str, index: usize, shared: &Site) -> Result<Arc<Site>, ToolError> {
+        let challenge = &self.challenges[index];
+        let make = || async {
+            let (copied, parent) = (challenge.clone(), self.seats.folder.clone());
+            let copy = move || {
+                let workspace = tempfile::Builder::new().prefix(&format!("{}.", copied.id)).tempdir_in(parent)?;
+                copied.copy_handouts(workspace.path()).map(|()| workspace.keep())
+            };
+            let workspace =
+                tokio::task::spawn_blocking(copy).await.unwrap_or_else(|error| Err(io::Error::other(error)));
+            let workspace = workspace
+                .map_err(|error| ToolError::Unavailable(format!("The handouts cannot be copied: {error}.")))?;
+            let targets = self.targets_of(index, shared.targets());
+            Ok(Arc::new(shared.apart(workspace, targets, format!("--challenge {}", challenge.id))))
+        };
+        self.seats.seat(session, index)?.site.get_or_try_init(make).await.cloned()
+    }
+}
+
+#[async_trait]
+impl Sites for Harness {
+    async fn site_of(&self, session: &str, shared: &Site) -> Result<Option<Arc<Site>>, ToolError> {
+        match self.challenge_of(session) {
+            Some(index) => self.site(session, index, shared).await.map(Some),
+            None if session.starts_with(SESSION_PREFIX) => Err(ToolError::NotFound(format!(
+                "No challenge has the session \"{}\". `ctf-challenge` lists them.",
+                excerpt(session)
+            ))),
+            None => Ok(None),
+        }
+    }
+}
+
+/// What cannot be removed now is tried again by the next server.
+fn remove(folder: &Path) {
+    if fs::remove_dir_all(folder).is_ok() {
+        return;
+    }
+    // A guest or an archive may have left folders that their owner may not write to.
+    let mut pending = vec![folder.to_owned()];
+    while let Some(inner) = pending.pop() {
+        let _ = fs::set_permissions(&inner, fs::Permissions::from_mode(0o700));
+        let entries = inner.read_dir().into_iter().flatten().flatten();
+        pending.extend(
+            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
+        );
+    }
+    let _ = fs::remove_dir_all(folder);
+}

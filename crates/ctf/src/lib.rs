@@ -1,0 +1,52 @@
+//! A harness for capture-the-flag practice and benchmarks, on top of the workbench.
+//!
+//! Challenges come from [`load`], flags from a [`Scanner`], and verdicts from a [`Judge`]. [`Harness`] joins them to
+//! a workbench.
+
+mod challenge;
+mod ctfd;
+mod domain;
+mod flag;
+mod harness;
+mod judge;
+mod record;
+mod verdict;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use challenge::{Broken, Challenge, Endpoint, Handout, find, load, read_text};
+pub use ctfd::{Address, Ctfd, CtfdError, Pull, Queue, TOKEN_VARIABLE};
+pub use domain::Domain;
+pub use flag::{Candidate, Finds, FlagFormat, Scan, Scanner, Verifier};
+pub use harness::{Harness, Submission, hide};
+pub use judge::{Judge, Scrutiny};
+pub use record::{Kept, Record, RecordError, Run};
+pub use verdict::{Status, Verdict};
+
+use tinkerbox_workbench::excerpt;
+use unicode_normalization::UnicodeNormalization;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// One spelling for what looks the same: composed accents, and no full-width letters.
+fn normalised(text: &str) -> String {
+    text.nfkc().collect()
+}
+
+/// SHA-256, in hex.
+fn digest(text: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::test_runner::{Config, RngSeed};
+
+    /// Makes a property test try the same cases on every run.
+    pub(crate) fn seeded() -> Config {
+        Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+    }
+}

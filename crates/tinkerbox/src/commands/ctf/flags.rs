@@ -1,0 +1,176 @@
+//! The flags that several commands share: the flag format, the judge, and a server's challenges.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use clap::Args;
+use tinkerbox_ctf::{
+    Address, Broken, Challenge, Ctfd, FlagFormat, Harness, Judge, Queue, Record, Submission, TOKEN_VARIABLE,
+};
+use tinkerbox_workbench::{Site, Storage, Workbench};
+
+use super::BadInput;
+use crate::flags::{SessionFlags, open_workbench};
+use crate::print;
+
+/// A server's flags wait in the background, so they can wait long.
+const SERVER_PATIENCE: Duration = Duration::from_secs(15 * 60);
+
+#[derive(Args)]
+pub(super) struct Prefixes {
+    /// What the competition's flags start with, such as picoCTF; it replaces that of rules.json (repeatable)
+    #[arg(long = "prefix", value_name = "PREFIX")]
+    prefixes: Vec<String>,
+}
+
+impl Prefixes {
+    pub(super) fn format(&self) -> Result<FlagFormat, BadInput> {
+        FlagFormat::new(&self.prefixes, &[]).map_err(|problem| BadInput(format!("--prefix: {problem}")))
+    }
+
+    pub(super) fn apply<'a>(&self, challenges: impl IntoIterator<Item = &'a mut Challenge>) -> Result<(), BadInput> {
+        let format = self.format()?;
+        if format.is_known() {
+            challenges.into_iter().for_each(|challenge| challenge.format = format.clone());
+        }
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub(super) struct JudgeFlags {
+    /// Submit to this CTFd server, with the token in CTFD_TOKEN, instead of grading locally
+    #[arg(long, value_name = "URL")]
+    pub(super) ctfd: Option<String>,
+    /// How many wrong flags a minute the server takes from one account
+    #[arg(long, value_name = "N", default_value = "10", requires = "ctfd")]
+    wrong_per_minute: NonZeroUsize,
+    /// Continue the run of this name, with its local verdicts [default: a new run]
+    #[arg(long, value_name = "NAME")]
+    run: Option<String>,
+}
+
+impl JudgeFlags {
+    pub(super) fn judge(&self, storage: &Storage, patience: Duration) -> anyhow::Result<Judge> {
+        let is_plain = |name: &String| {
+            (1..=100).contains(&name.len()) && !name.contains(|c: char| c.is_control() || c.is_whitespace())
+        };
+        ensure!(self.run.iter().all(is_plain), BadInput("--run: a name has 1 to 100 bytes, and no spaces".into()));
+        let ctfd = self.ctfd.as_deref().map(connect).transpose()?;
+        let record = Arc::new(Record::open(storage)?);
+        let tell = |wait: Duration| {
+            if wait.as_secs() > 3 {
+                print::warn(&format!("Waiting {} s for the server's rate limit.", wait.as_secs()));
+            }
+        };
+        let queue = ctfd.map(|ctfd| Queue::new(ctfd, Arc::clone(&record), self.wrong_per_minute, patience, tell));
+        Ok(Judge::new(Arc::clone(&record), record.run(self.run.as_deref())?, queue))
+    }
+}
+
+/// Parsed here rather than by clap, whose errors would quote a password in the address.
+pub(super) fn address(url: &str) -> Result<Address, BadInput> {
+    url.parse().map_err(|problem| BadInput(format!("--ctfd: {problem}")))
+}
+
+pub(super) fn connect(url: &str) -> Result<Ctfd, BadInput> {
+    let ctfd = Ctfd::new(address(url)?, &std::env::var(TOKEN_VARIABLE).unwrap_or_default()).map_err(BadInput)?;
+    if ctfd.address().is_exposed() {
+        print::warn(&format!("{} is not https, so the token crosses the network in clear.", ctfd.address()));
+    }
+    Ok(ctfd)
+}
+
+/// The one challenge in `folder`.
+pub(super) fn load_one(folder: &Path) -> Result<Challenge, BadInput> {
+    let mut loaded = tinkerbox_ctf::load(&[folder.to_owned()]);
+    match (loaded.pop(), loaded.len()) {
+        (Some(only), 0) => only.map_err(|broken| BadInput(broken.to_string())),
+        (_, others) => Err(BadInput(format!("{} holds {} challenges; name one", folder.display(), others + 1))),
+    }
+}
+
+/// All that the operator should know of a challenge that can be played.
+pub(super) fn warnings(challenge: &Challenge) -> Vec<String> {
+    [challenge.warnings.clone(), challenge.leaks()].concat()
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Capture the flag")]
+#[command(group(
+    clap::ArgGroup::new("for_challenges").args(["auto_submit", "ctfd", "run", "prefixes"]).multiple(true).requires("challenges")
+))]
+pub(crate) struct ChallengeFlags {
+    /// Offer the challenges in this folder or tree, and hide it from every session (repeatable)
+    #[arg(long, value_name = "DIR")]
+    challenges: Vec<PathBuf>,
+    /// Submit verified flags as they appear in a challenge's session
+    #[arg(long)]
+    auto_submit: bool,
+    #[command(flatten)]
+    prefixes: Prefixes,
+    #[command(flatten)]
+    judge: JudgeFlags,
+}
+
+impl ChallengeFlags {
+    /// Opens the workbench and, if there are challenges, joins them to it.
+    pub(crate) async fn open(self, sessions: SessionFlags) -> anyhow::Result<(Workbench, Option<Arc<Harness>>)> {
+        if self.challenges.is_empty() {
+            return Ok((sessions.open().await?, None));
+        }
+        let loaded = self.load()?;
+        let storage = Storage::locate()?;
+        let judge = self.judge.judge(&storage, SERVER_PATIENCE)?;
+        let mut config = sessions.config(&storage)?;
+        keep_token_out(&config.env)?;
+        let moved = tinkerbox_ctf::hide(&mut config, &storage, &self.challenges, &loaded).map_err(BadInput)?;
+        moved.as_deref().map(print::warn);
+        let unknown = loaded.iter().flatten().filter(|challenge| !challenge.format.is_known()).count();
+        if self.auto_submit && self.judge.ctfd.is_some() && unknown > 0 {
+            print::warn(&format!(
+                "No flag prefix is known for {unknown} of the challenges, so --auto-submit skips them. Give --prefix."
+            ));
+        }
+        let mut workbench = open_workbench(Site::new(config, storage)?).await?;
+        let submission = if self.auto_submit { Submission::Automatic } else { Submission::OnRequest };
+        let harness = Harness::install(&mut workbench, loaded, judge, submission)?;
+        Ok((workbench, Some(harness)))
+    }
+
+    fn load(&self) -> anyhow::Result<Vec<Result<Challenge, Broken>>> {
+        let mut loaded = tinkerbox_ctf::load(&self.challenges);
+        self.prefixes.apply(loaded.iter_mut().flatten())?;
+        for loaded in &loaded {
+            match loaded {
+                Ok(challenge) => {
+                    warnings(challenge).iter().for_each(|text| print::warn(&format!("{}: {text}", challenge.id)))
+                }
+                Err(broken) => print::warn(&format!("broken: {broken}")),
+            }
+        }
+        ensure!(
+            loaded.iter().any(Result::is_ok),
+            BadInput("--challenges: there is no challenge that can be played".into())
+        );
+        Ok(loaded)
+    }
+}
+
+/// Refuses an `--env` that would carry the token into sessions, under any name.
+fn keep_token_out(entries: &[String]) -> Result<(), BadInput> {
+    let token = std::env::var(TOKEN_VARIABLE).unwrap_or_default();
+    for entry in entries {
+        let (name, value) = match entry.split_once('=') {
+            Some((name, value)) => (name, value.to_owned()),
+            None => (entry.as_str(), std::env::var(entry).unwrap_or_default()),
+        };
+        if name == TOKEN_VARIABLE || (!token.trim().is_empty() && value.contains(token.trim())) {
+            return Err(BadInput(format!("--env {name}: the CTFd token may not go into sessions")));
+        }
+    }
+    Ok(())
+}
