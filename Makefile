@@ -1,6 +1,6 @@
 VENV := target/venv
 RUNTIME_PACKAGES := bubblewrap ca-certificates gcc gdb libc6-dev python3 python3-venv
-TEST_PACKAGES := git procps $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
+TEST_PACKAGES := file git p7zip procps zstd $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
 
 .PHONY: demo test lint bench docs setup test-tools
 
@@ -30,6 +30,7 @@ bench: setup test-tools
 	$(VENV)/bin/python benches/notebook.py
 	PYTHONPATH=tests $(VENV)/bin/python benches/jvm.py
 	$(VENV)/bin/python benches/flag_scan.py
+	$(VENV)/bin/python benches/routing.py
 
 docs:
 	cargo run --quiet -- tools --all --config /dev/null >docs/tools.md

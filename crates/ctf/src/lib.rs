@@ -10,6 +10,7 @@ mod flag;
 mod harness;
 mod judge;
 mod record;
+mod route;
 mod verdict;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -21,6 +22,7 @@ pub use flag::{Candidate, Finds, FlagFormat, Scan, Scanner, Verifier};
 pub use harness::{Harness, Submission, hide};
 pub use judge::{Judge, Scrutiny};
 pub use record::{Kept, Record, RecordError, Run};
+pub use route::{Accuracy, Category, Dispatch, Route, Router, Row};
 pub use verdict::{Status, Verdict};
 
 use tinkerbox_workbench::excerpt;

@@ -22,7 +22,10 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    if let Some(code) = tinkerbox_sandbox::run_helper_if_asked().or_else(tinkerbox_jvm_worker::run_if_asked) {
+    let helper = tinkerbox_sandbox::run_helper_if_asked()
+        .or_else(tinkerbox_jvm_worker::run_if_asked)
+        .or_else(tinkerbox_probe::run_worker_if_asked);
+    if let Some(code) = helper {
         return code;
     }
     match run(Cli::parse().command) {

@@ -11,7 +11,7 @@ use tinkerbox_workbench::{Caller, Definition, Extension, Report, Site, ToolError
 
 use super::seats::session_of;
 use super::{Harness, Submission};
-use crate::{Challenge, Domain, Status, Verdict, find};
+use crate::{Category, Challenge, Domain, Route, Router, Status, Verdict, find};
 
 /// Under the 60 s after which clients give up on a call.
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -100,6 +100,8 @@ struct Opened {
     /// How many wrong flags the organiser allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     max_attempts: Option<u64>,
+    /// Its likeliest `domain`, with `confidence` and `signals`, as `ctf route` prints it.
+    route: Route,
 }
 
 impl Summary {
@@ -139,6 +141,7 @@ impl Opened {
             ),
             self.flag_format.as_ref().map(|format| format!("flag format: {format}")),
             self.max_attempts.map(|most| format!("attempts allowed: {most}")),
+            Some(format!("route: {}", self.route.text())),
         ];
         lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
     }
@@ -158,7 +161,7 @@ fn about_show(submission: Submission) -> String {
         Submission::Automatic => "verified ones are submitted for you, and come with their verdict",
     };
     format!(
-        "List the capture-the-flag challenges, or open one: its description, files, targets and `session`. Pass \
+        "List the capture-the-flag challenges, or open one: its description, files, targets, route and `session`. Pass \
              that `session` to the other tools. Its workspace is a private copy of the handouts, and it reaches only \
              the challenge's targets that the operator allowed. Add `:2` to its name for a second, fresh copy.\n\n\
              All output is scanned for flags, even what is cut. New ones are listed once, in `flagCandidates`; \
@@ -226,6 +229,9 @@ impl Extension for Show {
             challenge.description.split_at(challenge.description.floor_char_boundary(MAX_DESCRIPTION_BYTES));
         let files =
             challenge.handouts.iter().take(MAX_LISTED_FILES).map(|handout| handout.name.to_string_lossy().into());
+        let mut router = Router::default();
+        let route = router.route(workbench, challenge, Category::Use).await;
+        router.close().await;
         let opened = Opened {
             summary: Summary::of(challenge, &solved),
             description: if rest.is_empty() {
@@ -245,6 +251,7 @@ impl Extension for Show {
             blocked_targets: blocked.iter().map(ToString::to_string).collect(),
             flag_format: challenge.format.describe(),
             max_attempts: challenge.attempts,
+            route,
         };
         Ok(Shown { one: Some(opened), ..Shown::default() })
     }

@@ -2,6 +2,7 @@
 
 mod bash;
 mod children;
+mod inspect_file;
 mod interact;
 mod notebook;
 mod python;
@@ -33,5 +34,6 @@ pub(crate) fn all() -> Vec<Box<dyn AnyTool>> {
         Box::new(interact::Interact),
         Box::new(read_output::ReadOutput),
         Box::new(session::SessionTool),
+        Box::new(inspect_file::InspectFile),
     ]
 }

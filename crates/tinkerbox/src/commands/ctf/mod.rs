@@ -3,6 +3,7 @@
 mod flags;
 mod list;
 mod pull;
+mod route;
 mod scan;
 mod submit;
 mod unlock;
@@ -25,6 +26,8 @@ pub(crate) enum Ctf {
     Submit(submit::Submit),
     /// Lift a challenge's lockout
     Unlock(unlock::Unlock),
+    /// Tell which domain each challenge belongs to, and why
+    Route(route::Route),
 }
 
 impl Ctf {
@@ -35,6 +38,7 @@ impl Ctf {
             Self::Scan(command) => command.run(),
             Self::Submit(command) => command.run(),
             Self::Unlock(command) => command.run(),
+            Self::Route(command) => command.run().await,
         }
     }
 }

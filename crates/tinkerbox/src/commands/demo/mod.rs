@@ -1,5 +1,6 @@
 //! `tinkerbox demo`: real calls on a small project in a temporary workspace, each checked as it is shown.
 
+mod files;
 mod jvm;
 mod notebook;
 mod workbench;
@@ -52,6 +53,7 @@ impl Tour {
     async fn visit_every_part(&self, outside: &Path) -> anyhow::Result<()> {
         jvm::prepare(self)?;
         workbench::visit(self, outside).await?;
+        files::visit(self).await?;
         jvm::visit(self).await?;
         notebook::visit(self).await
     }

@@ -1,0 +1,223 @@
+//! Identifies a file, and hands it to the probe for its kind.
+
+use std::io::{self, Read, Seek, SeekFrom};
+
+use crate::budget::Budget;
+use crate::facts::shorten;
+use crate::identify::{HEAD_BYTES, identify};
+use crate::strings::Collector;
+use crate::{Appended, Depth, Facts, Findings, Kind, archive, capture, executable, image, text};
+
+const MAX_LOADED_BYTES: u64 = 128 << 20;
+const MAX_QUICK_IMAGE_BYTES: u64 = 4 << 20;
+/// A search for strings looks at the clock after each piece of this size.
+const SCAN_BYTES: usize = 8 << 20;
+
+pub(crate) trait Source: Read + Seek {}
+impl<T: Read + Seek> Source for T {}
+
+/// How far a probe goes.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub(crate) depth: Depth,
+    pub(crate) budget: &'a Budget,
+    /// How many archives the file lies in.
+    pub(crate) nesting: usize,
+}
+
+pub(crate) fn inspect(source: &mut dyn Source, depth: Depth) -> Findings {
+    inspect_within(source, Scope { depth, budget: &Budget::new(), nesting: 0 })
+}
+
+/// Damage is a finding like any other: what was learnt before it is kept, with a note.
+pub(crate) fn inspect_within(source: &mut dyn Source, scope: Scope) -> Findings {
+    let mut findings = Findings::default();
+    if let Err(error) = probe(source, scope, &mut findings) {
+        findings.facts.note(format!("Reading stopped early: {}.", shorten(error.to_string().as_bytes(), 200)));
+    }
+    findings
+}
+
+fn probe(source: &mut dyn Source, scope: Scope, findings: &mut Findings) -> io::Result<()> {
+    let facts = &mut findings.facts;
+    facts.size = source.seek(SeekFrom::End(0))?;
+    let head = read_start(source, HEAD_BYTES.min(facts.size))?;
+    let identity = identify(&head);
+    (facts.kind, facts.description) = (identity.kind, identity.description);
+    if let Some(container) = identity.container {
+        return archive::probe(container, source, scope, findings);
+    }
+    match (facts.kind, scope.depth) {
+        (Kind::Text, _) => facts.excerpt = Some(text::excerpt(&head)),
+        (Kind::Pcap, Depth::Deep) => return capture::probe(source, scope.budget, facts),
+        (Kind::Archive, _) => facts.note("The members of this format cannot be listed."),
+        _ => {}
+    }
+    let is_small_image = facts.kind == Kind::Image && facts.size <= MAX_QUICK_IMAGE_BYTES;
+    if scope.depth == Depth::Quick && !matches!(facts.kind, Kind::Elf | Kind::Pe) && !is_small_image {
+        return Ok(());
+    }
+
+    let bytes = read_start(source, MAX_LOADED_BYTES.min(facts.size))?;
+    if facts.size > MAX_LOADED_BYTES {
+        facts.note(format!("Only the first {} MiB were read.", MAX_LOADED_BYTES >> 20));
+    }
+    let end = match facts.kind {
+        Kind::Elf | Kind::Pe => executable::probe(&bytes, facts),
+        Kind::Image | Kind::Audio | Kind::Video | Kind::Document => image::probe(&bytes, facts),
+        Kind::Data => {
+            describe_unknown(&bytes, facts);
+            None
+        }
+        _ => None,
+    };
+    if let Some(end) = end {
+        report_appended(&bytes, end, scope, facts);
+    }
+    if scope.depth == Depth::Quick {
+        return Ok(());
+    }
+    let mut strings = Collector::default();
+    // The pieces overlap, so that no string is seen only in halves.
+    let mut pieces = (0..bytes.len()).step_by(SCAN_BYTES).map(|at| &bytes[at..bytes.len().min(at + SCAN_BYTES + 1024)]);
+    let scanned = pieces.try_for_each(|piece| scope.budget.check().map(|()| strings.scan(piece)));
+    strings.report(facts);
+    if let Some(excerpt) = facts.excerpt.as_ref().filter(|excerpt| excerpt.len() <= crate::render::SHOWN_EXCERPT_BYTES)
+    {
+        facts.strings.retain(|string| !excerpt.contains(string));
+    }
+    scanned
+}
+
+/// Leaves `source` at its start.
+fn read_start(source: &mut dyn Source, count: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(count as usize);
+    source.rewind()?;
+    Read::take(&mut *source, count).read_to_end(&mut bytes)?;
+    source.rewind().map(|()| bytes)
+}
+
+fn report_appended(bytes: &[u8], end: usize, scope: Scope, facts: &mut Facts) {
+    // Linkers and editors pad with zeros and newlines.
+    let Some(rest) = bytes.get(end..).filter(|rest| rest.iter().any(|byte| !b"\0\r\n".contains(byte))) else { return };
+    let identity = identify(&rest[..rest.len().min(HEAD_BYTES as usize)]);
+    if identity.container.is_some() {
+        let inside = inspect_within(&mut io::Cursor::new(rest), Scope { nesting: scope.nesting + 1, ..scope }).facts;
+        inside.notes.into_iter().for_each(|note| facts.note(note));
+        (facts.members, facts.total_members) = (inside.members, inside.total_members);
+    }
+    facts.appended = Some(Appended {
+        offset: end as u64,
+        size: facts.size - end as u64,
+        preview: if identity.kind == Kind::Text { shorten(rest, 300) } else { hex(rest) },
+        kind: identity.kind,
+        description: identity.description,
+    });
+}
+
+fn describe_unknown(bytes: &[u8], facts: &mut Facts) {
+    let sample = &bytes[..bytes.len().min(1 << 20)];
+    let mut counts = [0u32; 256];
+    sample.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    let shares = counts.iter().filter(|&&count| count > 0).map(|&count| f64::from(count) / sample.len() as f64);
+    let entropy: f64 = shares.map(|share| share * share.recip().log2()).sum();
+    facts.description += &format!(", {entropy:.1} bits of entropy a byte");
+    facts.excerpt = Some(hex(bytes));
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().take(32).map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Cursor, Write};
+
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn deep(bytes: &[u8]) -> Facts {
+        inspect(&mut Cursor::new(bytes), Depth::Deep).facts
+    }
+
+    /// One small file for each parser.
+    fn samples() -> Vec<Vec<u8>> {
+        let mut tar = tar::Builder::new(Vec::new());
+        let mut header = tar::Header::new_gnu();
+        header.set_size(5);
+        tar.append_data(&mut header, "a.txt", &b"hello"[..]).unwrap();
+        let tar = tar.into_inner().unwrap();
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(&tar).unwrap();
+        let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        zip.start_file("a.tar", zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(&tar).unwrap();
+        let mut pcap = b"\xd4\xc3\xb2\xa1\x02\0\x04\0\0\0\0\0\0\0\0\0\xff\xff\0\0\x01\0\0\0\0\0\0\0\0\0\0\0".to_vec();
+        let mut packet = Vec::new();
+        let udp = etherparse::PacketBuilder::ethernet2([1; 6], [2; 6]).ipv4([10; 4], [11; 4], 64).udp(999, 53);
+        udp.write(&mut packet, b"\0\x01\x01\0\0\x01\0\0\0\0\0\0\x01a\x04test\0\0\x01\0\x01").unwrap();
+        pcap.extend([(packet.len() as u32).to_le_bytes(); 2].concat().into_iter().chain(packet));
+        vec![
+            gzip.finish().unwrap(),
+            zip.finish().unwrap().into_inner(),
+            tar,
+            pcap,
+            std::fs::read("/bin/true").unwrap(),
+            [b"MZ", &[0; 58][..], b"@\0\0\0PE\0\0\x64\x86", &[0; 14], b"\xf0\0\x22\0\x0b\x02", &[0; 238]].concat(),
+            b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR\0\0\0\x01\0\0\0\x01\x08\0\0\0\0crc!\
+              \0\0\0\x03tEXta\0bcrc!\0\0\0\0IENDcrc!"
+                .into(),
+            b"\xff\xd8\xff\xfe\0\x04hi\xff\xda\0\x02\x01\xff\0\x02\xff\xd9more".into(),
+            b"GIF89a\x01\0\x01\0\0\0\0\x21\xfe\x02hi\0\x2c\0\0\0\0\x01\0\x01\0\0\x02\x01\x44\0\x3bmore".into(),
+            b"Rar!\x1a\x07\x01\0crc!\x0b\x02\x02\x01\0\x05\0\0\0\x01a\0x".into(),
+        ]
+    }
+
+    #[test]
+    fn every_sample_reaches_its_parser() {
+        let kinds: Vec<Kind> = samples().iter().map(|sample| deep(sample).kind).collect();
+        use Kind::*;
+        assert_eq!(kinds, [Archive, Archive, Archive, Pcap, Elf, Pe, Image, Image, Image, Archive]);
+    }
+
+    #[test]
+    fn text_that_starts_like_a_format_is_text() {
+        for text in ["BMW makes cars, and has for a long time.", "MZ is a prefix", "0707012345", "ID3 tags", "regf"] {
+            assert_eq!(deep(text.as_bytes()).kind, Kind::Text, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_flag_is_found_among_noise_and_as_utf16() {
+        let noise: Vec<u8> = (0..500).flat_map(|n| format!("A wrong password, number {n}\0").into_bytes()).collect();
+        let wide: Vec<u8> = "CTF{wide_characters}".bytes().flat_map(|byte| [byte, 0]).collect();
+        let long = format!("\0\0{} flag{{in_a_long_line}}", "x".repeat(5000));
+        let facts = deep(&[&noise, &wide, long.as_bytes()].concat());
+        assert_eq!(facts.strings[..2], ["CTF{wide_characters}", "flag{in_a_long_line}"]);
+    }
+
+    proptest! {
+        #![proptest_config(Config {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 100, ..Config::default()
+        })]
+
+        #[test]
+        fn damaged_files_get_a_bounded_answer(
+            edits in prop::collection::vec((0usize..900, prop_oneof![Just(0u8), Just(255), any::<u8>()]), 1..8),
+            kept_percent in 50usize..150,
+        ) {
+            for mut bytes in samples() {
+                for &(at, byte) in &edits {
+                    let at = at % bytes.len();
+                    bytes[at] = byte;
+                }
+                bytes.truncate(bytes.len() * kept_percent / 100);
+                let facts = deep(&bytes);
+                prop_assert_eq!(facts.size, bytes.len() as u64);
+                prop_assert!(!facts.description.is_empty() && facts.text().len() < 30_000);
+            }
+        }
+    }
+}

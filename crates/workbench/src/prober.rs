@@ -1,0 +1,101 @@
+//! Runs the file probes inside a sandbox. Files reach them as descriptors, so the sandbox need not see their folders.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use tinkerbox_probe::{Depth, Findings, WORKER_ARGUMENT};
+use tinkerbox_sandbox::{Command, Limits, Process, Sandbox, Signal, Spec};
+
+use crate::channel::Channel;
+use crate::{ToolError, Workbench};
+
+/// The probes stop by themselves well before this, unless a parser is stuck.
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Probes any number of files in one sandbox of its own, which has an empty workspace and no network.
+pub struct Prober {
+    sandbox: Sandbox,
+    worker: Option<Worker>,
+}
+
+impl Prober {
+    pub async fn start(workbench: &Workbench) -> Result<Self, ToolError> {
+        let confinement = workbench.confinement().map_err(|why| ToolError::Unavailable(why.to_owned()))?;
+        let storage = &workbench.site().storage;
+        let start = async {
+            let spec = Spec {
+                backend: confinement.backend.clone(),
+                workspace: storage.folder("probe")?,
+                read_only: Vec::new(),
+                hidden: Vec::new(),
+                caches: Vec::new(),
+                scratch_parent: storage.folder("run")?,
+                limits: Limits::default(),
+            };
+            Sandbox::start(&spec, &[]).await
+        };
+        let sandbox =
+            start.await.map_err(|error| ToolError::Unavailable(format!("The sandbox cannot start: {error}.")))?;
+        Ok(Self { sandbox, worker: None })
+    }
+
+    /// A file that defeats its parser gives findings that say so. An error means that the sandbox is lost.
+    pub async fn probe(&mut self, file: &File, depth: Depth) -> io::Result<Findings> {
+        // Taken out, so that a call which is dropped half-way leaves no answer behind for the next.
+        let worker = match self.worker.take() {
+            Some(worker) => worker,
+            None => Worker::start(&self.sandbox).await?,
+        };
+        let (findings, worker) = worker.probe(&self.sandbox, file, depth).await;
+        self.worker = worker;
+        Ok(findings)
+    }
+
+    /// Waits until nothing of the sandbox is left.
+    pub async fn close(self) {
+        self.sandbox.close().await;
+    }
+}
+
+/// Ends by itself once it is dropped.
+pub(crate) struct Worker {
+    channel: Channel,
+    process: Process,
+}
+
+impl Worker {
+    pub(crate) async fn start(sandbox: &Sandbox) -> io::Result<Self> {
+        let (channel, theirs) = Channel::pair()?;
+        let command = Command {
+            program: sandbox.own_executable().to_owned(),
+            arguments: vec![WORKER_ARGUMENT.into()],
+            environment: Default::default(),
+            folder: sandbox.tmp().to_owned(),
+        };
+        let nowhere = File::options().write(true).open("/dev/null")?;
+        let process = sandbox.spawn(command, &[theirs.as_fd(), nowhere.as_fd(), nowhere.as_fd()]).await?;
+        Ok(Self { channel, process })
+    }
+
+    /// Gives the worker back if it can go on.
+    pub(crate) async fn probe(mut self, sandbox: &Sandbox, file: &File, depth: Depth) -> (Findings, Option<Self>) {
+        let exchange = async {
+            self.channel.send_descriptor(file.as_fd()).await?;
+            self.channel.send(&depth).await?;
+            self.channel.receive().await
+        };
+        let cause = match tokio::time::timeout(TIMEOUT, exchange).await {
+            Ok(Ok(findings)) => return (findings, Some(self)),
+            Ok(Err(_)) => "The probe crashed on this file, or ran out of its memory.".to_owned(),
+            Err(_) => format!("The probe was stopped after {} s.", TIMEOUT.as_secs()),
+        };
+        if self.process.exit().is_none() {
+            sandbox.signal(self.process.pid(), Signal::Kill).await;
+        }
+        let mut findings = Findings::failure(cause);
+        findings.facts.size = file.metadata().map_or(0, |metadata| metadata.len());
+        (findings, None)
+    }
+}
