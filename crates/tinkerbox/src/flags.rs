@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use tinkerbox_sandbox::Choice;
-use tinkerbox_workbench::{Config, ConfigError, Site, Storage, Workbench};
+use tinkerbox_workbench::{ApprovalMode, Config, ConfigError, Site, Storage, Workbench};
 
 use crate::print;
 
@@ -35,6 +35,9 @@ pub(crate) struct SessionFlags {
     /// How to confine sessions [default: auto]
     #[arg(long, value_name = "KIND")]
     sandbox: Option<SandboxKind>,
+    /// Whether each call needs a person's approval
+    #[arg(long, value_name = "MODE")]
+    approve: Option<Approve>,
     /// Read this configuration instead of the default one
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -52,6 +55,14 @@ enum SandboxKind {
     None,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Approve {
+    /// Hold each call for a person, unless a rule of the configuration allows it
+    Ask,
+    /// Ask only where a rule or a safety check does
+    Auto,
+}
+
 impl SessionFlags {
     /// The configuration, with the flags laid over it.
     pub(crate) fn config(self, storage: &Storage) -> Result<Config, ConfigError> {
@@ -66,6 +77,11 @@ impl SessionFlags {
         config.allow.extend(self.allow);
         config.mounts.extend(self.mount);
         config.env.extend(self.env);
+        config.approval.mode = match self.approve {
+            None => config.approval.mode,
+            Some(Approve::Ask) => Some(ApprovalMode::Ask),
+            Some(Approve::Auto) => Some(ApprovalMode::Auto),
+        };
         config.sandbox = match self.sandbox {
             None => config.sandbox,
             Some(SandboxKind::Auto) => Choice::Auto,

@@ -1,5 +1,6 @@
 //! tinkerbox's command line and MCP server.
 
+mod approver;
 mod commands;
 mod control;
 mod flags;

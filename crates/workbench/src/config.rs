@@ -39,6 +39,7 @@ pub struct Config {
     pub(crate) bash: Bash,
     pub python: Python,
     pub jvm: Jvm,
+    pub approval: crate::ApprovalSettings,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -48,6 +48,10 @@ impl<T: Extension> AnyTool for Added<T> {
         Definition::of::<T>(self.0.description(), site)
     }
 
+    fn check(&self, arguments: Map<String, Value>) -> Result<(), ToolError> {
+        parse::<T::Input>(arguments).map(drop)
+    }
+
     async fn call(&self, arguments: Map<String, Value>, context: &Context<'_>) -> Result<Outcome, ToolError> {
         Ok(Outcome::new(&self.0.call(parse(arguments)?, context.workbench, context.caller).await?))
     }

@@ -3,11 +3,12 @@
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Outcome, Reply, Site, ToolError};
+use crate::{ApprovalEntry, Outcome, Reply, Site, ToolError};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Call {
     pub tool: String,
@@ -16,10 +17,18 @@ pub struct Call {
     pub arguments: Map<String, Value>,
 }
 
-/// Decides whether a call may run. It may take its time, and may edit the arguments.
-#[async_trait]
+/// Has a say in whether a call may run. Of all gates' verdicts, the strictest counts.
 pub trait Gate: Send + Sync {
-    async fn check(&self, call: &mut Call, site: &Site) -> Result<(), ToolError>;
+    /// `site` is the session's own, if that has started, and otherwise the server's.
+    fn check(&self, call: &Call, site: &Site) -> Verdict;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Pass,
+    /// A person must approve the call, for this reason.
+    Ask(String),
+    Refuse(ToolError),
 }
 
 /// Sees a call's whole output before it is cut to size, and may add to the result.
@@ -31,6 +40,8 @@ pub trait Observer: Send + Sync {
 /// Hears of every call, carried out or not, just before its caller does.
 pub trait Journal: Send + Sync {
     fn record(&self, entry: &JournalEntry);
+
+    fn record_approval(&self, _entry: &ApprovalEntry) {}
 }
 
 #[derive(Debug)]
@@ -39,7 +50,7 @@ pub struct JournalEntry<'a> {
     pub call: &'a Call,
     pub reply: &'a Reply,
     pub started: SystemTime,
-    /// Time spent at the gates.
+    /// Time spent waiting for approval.
     pub waiting: Duration,
     pub working: Duration,
 }

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Outcome, ToolError, lock};
+use crate::{Caller, Outcome, ToolError, lock};
 
 const FIRST_INPUT_CHECK: Duration = Duration::from_millis(15);
 const SLOWEST_INPUT_CHECK: Duration = Duration::from_millis(250);
@@ -51,25 +51,6 @@ impl Status {
             Self::Error => "error",
             Self::Crashed => "crashed",
         }
-    }
-}
-
-/// Whoever is waiting for a call's result.
-#[derive(Clone, Debug, Default)]
-pub struct Caller {
-    pub(crate) cancellation: CancellationToken,
-    waits_to_the_end: bool,
-}
-
-impl Caller {
-    /// A caller who interrupts the work by cancelling the token.
-    pub fn cancelled_by(cancellation: CancellationToken) -> Self {
-        Self { cancellation, waits_to_the_end: false }
-    }
-
-    /// A caller who cannot come back with `interact`: `wait` is ignored, and a guest that reads gets end of file.
-    pub fn waiting_to_the_end(self) -> Self {
-        Self { waits_to_the_end: true, ..self }
     }
 }
 
@@ -173,20 +154,10 @@ impl Lanes {
         work: Arc<dyn Work>,
         timeout: Duration,
     ) -> Result<Arc<Job>, ToolError> {
-        // A cancelled call's job is on its way out, and its caller has been told nothing of it.
-        let is_cancelled = |job: &Arc<Job>| lock(&job.attendant).as_ref().is_some_and(CancellationToken::is_cancelled);
-        if let Some(leaving) = self.get(lane).filter(is_cancelled) {
-            leaving.gone.cancelled().await;
-        }
+        self.wait_until_free(lane).await?;
         let mut jobs = lock(&self.0);
-        if let Some(job) = jobs.get(&lane) {
-            let state =
-                if job.has_ended() { "has finished, but its result is not collected" } else { "is still running" };
-            return Err(ToolError::Busy(format!(
-                "The last `{0}` call in this session {state}. Call `interact` with tool `{0}` to collect or interrupt \
-                 it, or use another `session`.",
-                lane.0
-            )));
+        if jobs.contains_key(&lane) {
+            return Err(busy(lane, "is still running"));
         }
         let (finish, ending) = watch::channel(None);
         let stop = Stop { interruption: CancellationToken::new(), timeout, deadline: OnceLock::new() };
@@ -195,6 +166,19 @@ impl Lanes {
         jobs.insert(lane, Arc::clone(&job));
         tokio::spawn(async move { finish.send(Some(work.run(&stop).await)) });
         Ok(job)
+    }
+
+    /// Waits only for a cancelled call's job, which is on its way out. Any other makes the lane busy.
+    pub(crate) async fn wait_until_free(&self, lane: Lane) -> Result<(), ToolError> {
+        let is_cancelled = |job: &Arc<Job>| lock(&job.attendant).as_ref().is_some_and(CancellationToken::is_cancelled);
+        if let Some(leaving) = self.get(lane).filter(is_cancelled) {
+            leaving.gone.cancelled().await;
+        }
+        match self.get(lane) {
+            Some(job) if job.has_ended() => Err(busy(lane, "has finished, but its result is not collected")),
+            Some(_) => Err(busy(lane, "is still running")),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn get(&self, lane: Lane) -> Option<Arc<Job>> {
@@ -225,6 +209,13 @@ impl Lanes {
     }
 }
 
+pub(crate) fn busy(Lane(name): Lane, state: &str) -> ToolError {
+    ToolError::Busy(format!(
+        "The last `{name}` call in this session {state}. Call `interact` with tool `{name}` to collect or interrupt \
+         it, or use another `session`."
+    ))
+}
+
 /// Waits until the job ends, wants input or has taken `wait`, and reports on it.
 pub(crate) async fn attend(
     lanes: &Lanes,
@@ -242,8 +233,8 @@ pub(crate) async fn attend(
                 job.interrupt();
                 break job.ended().await;
             }
-            () = sleep(wait), if !caller.waits_to_the_end => return Ok(job.work.report(Status::Running)),
-            () = job.waits_for_input() => match caller.waits_to_the_end {
+            () = sleep(wait), if !caller.waits_to_the_end() => return Ok(job.work.report(Status::Running)),
+            () = job.waits_for_input() => match caller.waits_to_the_end() {
                 true => job.work.send(Input::End)?,
                 false => return Ok(job.work.report(Status::WaitingForInput)),
             },

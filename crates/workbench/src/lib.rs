@@ -2,6 +2,9 @@
 //!
 //! Start with [`Workbench::call`].
 
+mod approval;
+mod call;
+mod caller;
 mod channel;
 mod config;
 mod console;
@@ -21,11 +24,12 @@ mod tool;
 mod tools;
 mod workbench;
 
+pub use approval::{ApprovalEntry, ApprovalMode, ApprovalSettings, Approvals, Decision, Pending};
+pub use caller::Caller;
 pub use config::{Config, ConfigError, decode_text};
 pub use error::ToolError;
 pub use extension::{Extension, Sites};
-pub use hooks::{Call, Gate, Journal, JournalEntry, Observer};
-pub use job::Caller;
+pub use hooks::{Call, Gate, Journal, JournalEntry, Observer, Verdict};
 pub use outcome::{Image, Outcome, Report};
 pub use output::printable;
 pub use prober::Prober;

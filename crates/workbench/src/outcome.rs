@@ -14,6 +14,16 @@ pub trait Report: Serialize + JsonSchema {
     fn text(&self) -> String;
 }
 
+/// A result whose fields are those of the work that is under way.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Borrowed {}
+
+impl Report for Borrowed {
+    fn text(&self) -> String {
+        String::new()
+    }
+}
+
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Image {

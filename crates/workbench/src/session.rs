@@ -54,7 +54,7 @@ async fn write(sandbox: &Sandbox, path: &Path, content: &str) -> io::Result<()> 
 
 pub(crate) struct Sessions {
     site: Arc<Site>,
-    pub(crate) sites: Option<Arc<dyn Sites>>,
+    pub(crate) sites: Mutex<Option<Arc<dyn Sites>>>,
     confinement: Result<Confinement, String>,
     store: Arc<Store>,
     tell_operator: TellOperator,
@@ -68,7 +68,7 @@ impl Sessions {
         store: Arc<Store>,
         tell_operator: TellOperator,
     ) -> Self {
-        Self { site: Arc::new(site), sites: None, confinement, store, tell_operator, by_name: Mutex::default() }
+        Self { site: Arc::new(site), sites: None.into(), confinement, store, tell_operator, by_name: Mutex::default() }
     }
 
     pub(crate) fn site(&self) -> &Site {
@@ -115,7 +115,8 @@ impl Sessions {
 
     async fn start(&self, name: &str) -> Result<Arc<Session>, ToolError> {
         let confinement = self.confinement.clone().map_err(ToolError::Unavailable)?;
-        let own = match &self.sites {
+        let sites = lock(&self.sites).clone();
+        let own = match sites {
             Some(sites) => sites.site_of(name, &self.site).await?,
             None => None,
         };

@@ -1,6 +1,6 @@
 //! How a tool is defined, once, and how its arguments are checked.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::job::{Lane, Work};
-use crate::outcome::Report;
+use crate::outcome::{Borrowed, Report};
 use crate::session::Session;
-use crate::{Caller, Outcome, Site, ToolError, Workbench, job, schema};
+use crate::{Caller, Outcome, Site, ToolError, Workbench, job, lock, schema};
 
 /// Under the 60 s after which clients give up on a call.
 const DEFAULT_WAIT_MS: u64 = 45_000;
@@ -50,6 +50,8 @@ pub(crate) struct Context<'a> {
     pub(crate) session_name: &'a str,
     pub(crate) caller: &'a Caller,
     pub(crate) timing: Timing,
+    /// The time that this call has spent waiting for approval.
+    pub(crate) waiting: &'a Mutex<Duration>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +70,15 @@ impl Context<'_> {
     pub(crate) async fn run(&self, session: &Session, lane: Lane, work: impl Work) -> Result<Outcome, ToolError> {
         session.sandbox.renew_seals().await;
         let job = session.lanes.start(lane, Arc::new(work), self.timing.timeout).await?;
+        if self.caller.is_stand_in() {
+            // The real caller attends the job, and gets all of its output.
+            return Ok(Outcome::new(&Borrowed {}));
+        }
         job::attend(&session.lanes, &job, self.timing.wait, self.caller).await
+    }
+
+    pub(crate) fn add_waiting(&self, time: Duration) {
+        *lock(self.waiting) += time;
     }
 }
 
@@ -141,6 +151,8 @@ fn default_timeout(kind: Kind, site: &Site) -> u64 {
 #[async_trait]
 pub(crate) trait AnyTool: Send + Sync {
     fn define(&self, site: &Site) -> Definition;
+    /// Whether the arguments have the right types, so that nobody is asked to approve a call that cannot run.
+    fn check(&self, arguments: Map<String, Value>) -> Result<(), ToolError>;
     async fn call(&self, arguments: Map<String, Value>, context: &Context<'_>) -> Result<Outcome, ToolError>;
 }
 
@@ -148,6 +160,10 @@ pub(crate) trait AnyTool: Send + Sync {
 impl<T: Tool> AnyTool for T {
     fn define(&self, site: &Site) -> Definition {
         define::<T::Input, T::Output>(T::NAME, T::KIND, T::description(site), site)
+    }
+
+    fn check(&self, arguments: Map<String, Value>) -> Result<(), ToolError> {
+        parse::<T::Input>(arguments).map(drop)
     }
 
     async fn call(&self, arguments: Map<String, Value>, context: &Context<'_>) -> Result<Outcome, ToolError> {

@@ -9,7 +9,7 @@ use tinkerbox_workbench::{Caller, decode_text};
 use super::{BadInput, Verdict, cancelled_by_signals};
 use crate::flags::SessionFlags;
 use crate::mcp::MAX_REQUEST_BYTES;
-use crate::print;
+use crate::{approver, print};
 
 #[derive(Args)]
 #[command(after_help = "Example: tinkerbox call bash '{\"command\": \"make test\"}'")]
@@ -31,7 +31,7 @@ impl Call {
         let arguments = parse(self.arguments)?;
         let workbench = self.sessions.open().await?;
         let caller = Caller::cancelled_by(cancelled_by_signals()?).waiting_to_the_end();
-        let reply = workbench.call(&self.tool, arguments, &caller).await;
+        let reply = approver::attending(&workbench, workbench.call(&self.tool, arguments, &caller)).await;
         workbench.close().await;
         match (self.json, reply.is_error) {
             (true, _) => print::say_json(&reply.fields)?,

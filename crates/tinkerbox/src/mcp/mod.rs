@@ -1,5 +1,6 @@
 //! The workbench as an MCP server.
 
+mod elicitation;
 mod request_id;
 mod stdio;
 
@@ -16,6 +17,8 @@ use tinkerbox_workbench::{Caller, Definition, Reply, Workbench};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use elicitation::{Interviews, Turn};
+
 pub(crate) const MAX_REQUEST_BYTES: usize = 16 << 20;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// How long calls under way may go on once the client has closed its end, as it does in `echo ... | tinkerbox serve`.
@@ -24,7 +27,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Serves until the client closes its end or `stop` is cancelled, then ends every session.
 pub(crate) async fn serve_stdio(workbench: Arc<Workbench>, stop: CancellationToken) -> anyhow::Result<()> {
     let input_ended = CancellationToken::new();
-    let server = Server(Arc::clone(&workbench));
+    let server = Server { workbench: Arc::clone(&workbench), interviews: Interviews::default() };
     let transport = stdio::Stdio::new(input_ended.clone());
     let mut serving = tokio::spawn(async move { anyhow::Ok(server.serve(transport).await?.waiting().await?) });
     let outcome = tokio::select! {
@@ -41,7 +44,10 @@ pub(crate) async fn serve_stdio(workbench: Arc<Workbench>, stop: CancellationTok
     if input_ended.is_cancelled() { Ok(()) } else { outcome }
 }
 
-struct Server(Arc<Workbench>);
+struct Server {
+    workbench: Arc<Workbench>,
+    interviews: Interviews,
+}
 
 impl ServerHandler for Server {
     fn get_info(&self) -> InitializeResult {
@@ -50,7 +56,7 @@ impl ServerHandler for Server {
         info.instructions = Some(format!(
             "These tools run code in a sandbox whose workspace is {}. State lasts from call to call within a \
              `session`. Only the operator can widen what the sandbox sees or reaches.",
-            self.0.site().workspace().display()
+            self.workbench.site().workspace().display()
         ));
         info
     }
@@ -60,7 +66,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.0.definitions().map(tool).collect()))
+        Ok(ListToolsResult::with_all_items(self.workbench.definitions().map(tool).collect()))
     }
 
     async fn call_tool(
@@ -68,13 +74,27 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let caller = Caller::cancelled_by(context.ct.clone());
-        let reply = tokio::select! {
+        let name = request.name.clone();
+        let turn = tokio::select! {
             biased;
-            reply = self.0.call(&request.name, request.arguments.unwrap_or_default(), &caller) => reply,
-            never = report_progress(&request.name, &context) => match never {},
+            turn = self.take_turn(request, &context) => turn,
+            never = report_progress(&name, &context) => match never {},
         };
-        Ok(result(reply).into())
+        match turn {
+            Some(Turn::Reply(reply)) => Ok(result(reply).into()),
+            Some(Turn::Question(question)) => Ok(question.into()),
+            None => Err(ErrorData::internal_error("The call stopped on an internal error.", None)),
+        }
+    }
+}
+
+impl Server {
+    async fn take_turn(&self, request: CallToolRequestParams, context: &RequestContext<RoleServer>) -> Option<Turn> {
+        if elicitation::is_offered(context) {
+            return self.interviews.call(&self.workbench, request, context).await;
+        }
+        let caller = Caller::cancelled_by(context.ct.clone());
+        Some(Turn::Reply(self.workbench.call(&request.name, request.arguments.unwrap_or_default(), &caller).await))
     }
 }
 

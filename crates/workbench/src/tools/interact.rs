@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
+use crate::approval::Release;
 use crate::job::{self, Input, Lane};
-use crate::outcome::Report;
+use crate::outcome::Borrowed;
 use crate::tool::{Context, Kind, Tool, excerpt};
 use crate::{Outcome, Site, ToolError};
 
@@ -29,16 +30,6 @@ pub(super) struct Arguments {
     interrupt: Option<bool>,
 }
 
-/// The fields are the running tool's.
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Borrowed {}
-
-impl Report for Borrowed {
-    fn text(&self) -> String {
-        String::new()
-    }
-}
-
 #[async_trait]
 impl Tool for Interact {
     const NAME: &'static str = "interact";
@@ -47,15 +38,28 @@ impl Tool for Interact {
     type Output = Borrowed;
 
     fn description(_: &Site) -> String {
-        "Continue a call that returned `running` or `waitingForInput`. With only `tool`, it waits for more. It can \
-         also send input, close the input, or interrupt the work.\n\n\
-         The result is that tool's own, with the output since the last result. Repeat until the status is neither \
-         `running` nor `waitingForInput`; until then that tool is `busy` in the session."
+        "Continue a call that returned `running`, `waitingForInput` or `awaitingApproval`. With only `tool`, it waits \
+         for more. It can also send input, close the input, or interrupt the work.\n\n\
+         The result is that tool's own, with the output since the last result. Repeat until the status is none of \
+         those three; until then that tool is `busy` in the session."
             .into()
     }
 
     async fn call(input: Arguments, context: &Context<'_>) -> Result<Outcome, ToolError> {
         let lane = lane_of(&input.tool, context)?;
+        let holds = &context.workbench.holds;
+        if input.interrupt == Some(true) {
+            holds.withdraw(context.session_name, lane);
+        }
+        let mut wait = match holds.follow(lane, context).await? {
+            Release::Job { wait } => wait,
+            Release::Answer(mut outcome) => {
+                if input.input.is_some() || input.eof == Some(true) {
+                    outcome.add_notice("The work is not running, so the input was not sent.");
+                }
+                return Ok(outcome);
+            }
+        };
         let session = context.workbench.sessions.get(context.session_name);
         let Some((job, session)) = session.and_then(|session| Some((session.lanes.get(lane)?, session))) else {
             let (tool, session) = (input.tool, context.session_name);
@@ -70,7 +74,6 @@ impl Tool for Interact {
             }
             job.work.send(input)?;
         }
-        let mut wait = context.timing.wait;
         if input.interrupt == Some(true) {
             job.interrupt();
             wait = wait.max(INTERRUPTION_WAIT);

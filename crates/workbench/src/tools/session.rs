@@ -90,6 +90,9 @@ impl Tool for SessionTool {
 
     async fn call(input: Arguments, context: &Context<'_>) -> Result<Outcome, ToolError> {
         let (sessions, name) = (&context.workbench.sessions, context.session_name);
+        if let (Action::Reset | Action::Close, None) = (input.action, input.only) {
+            context.workbench.holds.clear(name);
+        }
         let message = match (input.action, input.only) {
             (Action::List, None) => return Ok(Outcome::new(&Answer { sessions: Some(list(context)), message: None })),
             (Action::List | Action::Close, Some(_)) => {

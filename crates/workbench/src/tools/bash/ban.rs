@@ -1,11 +1,10 @@
 //! The ban list: a gate that steers a model away from commands that cannot help. The sandbox is the boundary.
 
-use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{Bash, words};
 use crate::tool::Tool;
-use crate::{Call, Config, Gate, Site, ToolError};
+use crate::{Call, Config, Gate, Site, ToolError, Verdict};
 
 #[rustfmt::skip]
 const NETWORK_CLIENTS: &[&str] = &[
@@ -48,12 +47,11 @@ impl BanList {
     }
 }
 
-#[async_trait]
 impl Gate for BanList {
-    async fn check(&self, call: &mut Call, site: &Site) -> Result<(), ToolError> {
+    fn check(&self, call: &Call, site: &Site) -> Verdict {
         let command = call.arguments.get("command").and_then(Value::as_str).filter(|_| call.tool == Bash::NAME);
         let entries: Vec<&str> = self.entries(site).collect();
-        let Some(entry) = command.and_then(|command| first_banned(command, &entries)) else { return Ok(()) };
+        let Some(entry) = command.and_then(|command| first_banned(command, &entries)) else { return Verdict::Pass };
         let alternative = match entry {
             ALIAS => "Define a shell function instead; functions persist between calls.",
             REMOVE_ROOT => "Name the files to remove instead.",
@@ -64,7 +62,7 @@ impl Gate for BanList {
             }
             _ => "Do without it, or ask the operator to take it off `bash.banned` in the configuration.",
         };
-        Err(ToolError::Refused(format!("`{entry}` is on the ban list, so nothing was run. {alternative}")))
+        Verdict::Refuse(ToolError::Refused(format!("`{entry}` is on the ban list, so nothing was run. {alternative}")))
     }
 }
 

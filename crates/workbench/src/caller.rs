@@ -1,0 +1,67 @@
+//! Whoever is waiting for a call's result, and how long they will.
+
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::CancellationToken;
+
+use crate::Pending;
+
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    pub(crate) cancellation: CancellationToken,
+    patience: Patience,
+    listener: Option<UnboundedSender<Pending>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Patience {
+    /// Leaves as soon as the work has started.
+    None,
+    #[default]
+    UntilWaitIsOver,
+    ThroughApproval,
+    ToTheEnd,
+}
+
+impl Caller {
+    /// A caller who interrupts the work by cancelling the token.
+    pub fn cancelled_by(cancellation: CancellationToken) -> Self {
+        Self { cancellation, ..Self::default() }
+    }
+
+    /// A caller who cannot come back with `interact`: `wait` is ignored, and a guest that reads gets end of file.
+    pub fn waiting_to_the_end(self) -> Self {
+        Self { patience: Patience::ToTheEnd, ..self }
+    }
+
+    /// A caller for whom `wait` starts once the call is approved, so who never gets `awaitingApproval`.
+    pub fn waiting_for_approval(self) -> Self {
+        Self { patience: self.patience.max(Patience::ThroughApproval), ..self }
+    }
+
+    /// A caller who can put a question to a person, and so is told when its call needs approval.
+    pub fn told_by(self, listener: UnboundedSender<Pending>) -> Self {
+        Self { listener: Some(listener), ..self }
+    }
+
+    /// Stands in for this caller while its call is held, which may be for longer than the caller stays.
+    pub(crate) fn stand_in(&self, cancellation: CancellationToken) -> Self {
+        Self { cancellation, patience: Patience::None, listener: self.listener.clone() }
+    }
+
+    pub(crate) fn tell_of(&self, pending: Pending) {
+        // If the listener has gone, there are other ways to answer.
+        let _ = self.listener.as_ref().map(|listener| listener.send(pending));
+    }
+
+    pub(crate) fn is_stand_in(&self) -> bool {
+        self.patience == Patience::None
+    }
+
+    pub(crate) fn waits_for_approval(&self) -> bool {
+        self.patience >= Patience::ThroughApproval
+    }
+
+    pub(crate) fn waits_to_the_end(&self) -> bool {
+        self.patience == Patience::ToTheEnd
+    }
+}

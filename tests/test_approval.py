@@ -1,0 +1,155 @@
+"""Approval gates, answered through MCP, at a terminal, and not at all."""
+
+import asyncio
+import json
+import os
+import pty
+import select
+import subprocess
+
+import mcp
+import pytest
+
+from harness import PATIENCE, eventually
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_client_with_forms_approves_edits_rejects_and_approves_for_good(server, mode):
+    answers = [
+        ("accept", {}),
+        ("accept", {"decision": "approve", "edit": "echo edited"}),
+        ("accept", {"decision": "reject", "reason": "too risky"}),
+        ("decline", None),
+        ("accept", {"decision": "always"}),
+    ]
+    asked = []
+
+    async def answer(context, form):
+        asked.append(form.message)
+        action, content = answers[len(asked) - 1]
+        return mcp.types.ElicitResult(action=action, content=content)
+
+    async def converse():
+        arguments = ["serve", "--approve", "ask"]
+        command = mcp.StdioServerParameters(
+            command=str(server.binary), args=arguments, env=server.env, cwd=server.workspace
+        )
+        async with mcp.Client(command, mode=mode, elicitation_callback=answer) as client:
+            return [
+                (await client.call_tool("bash", {"command": f"echo {n} | tee -a log"})).structured_content
+                for n in range(6)
+            ]
+
+    results = asyncio.run(converse())
+    assert [result.get("stdout", result.get("error")) for result in results] == [
+        "0\n",
+        "edited\n",
+        "refused",
+        "refused",
+        "4\n",
+        "5\n",
+    ]
+    assert "echo edited" in results[1]["notice"] and "too risky" in results[2]["message"]
+    assert len(asked) == 5 and "| echo 0 | tee -a log" in asked[0]
+    assert (server.workspace / "log").read_text() == "0\n4\n5\n"
+
+
+def test_no_answer_is_a_rejection(server):
+    server.configure("[approval]\nmode = 'ask'\ntimeout-ms = 100")
+    server.bash(": >ran").fails("refused", "Nobody answered")
+    server.call("session", action="list").fails("refused", "Nobody answered")
+    assert not (server.workspace / "ran").exists()
+
+
+def test_a_held_call_keeps_its_lane_until_it_is_withdrawn(server):
+    server.flags = ["--approve", "ask"]
+    server.bash(": >ran", wait=0).has(status="awaitingApproval")
+    server.bash(":").fails("busy", "approval")
+    server.interact("bash", wait=10).has(status="awaitingApproval")
+    server.interact("bash", interrupt=True).has(status="interrupted")
+    server.interact("bash").fails("notFound")
+    cancelled = server.send("tools/call", name="bash", arguments={"command": ": >ran"})
+    server.request("ping")
+    server.notify("notifications/cancelled", requestId=cancelled)
+    server.bash(":", wait=0).has(status="awaitingApproval")
+    assert not (server.workspace / "ran").exists()
+
+
+def test_nobody_is_asked_about_a_call_that_cannot_run(server):
+    server.flags = ["--approve", "ask"]
+    server.bash("wget x").fails("refused", "ban list")
+    server.bash(7).fails("invalidArgument", "`command`")
+
+
+def test_the_most_exact_rule_counts(server):
+    server.configure("[approval.rules]\n'*' = 'deny'\n'b*' = 'ask'\nbash = 'allow'\n'py*' = 'ask'")
+    server.flags += ["--approve", "ask"]
+    server.bash(":").has(status="done")
+    server.python("1", wait=0).has(status="awaitingApproval")
+    server.call("session", action="list").fails("refused", "approval.rules")
+
+
+def test_a_rule_for_no_tool_is_an_error(server):
+    server.configure("[approval.rules]\npyhton = 'deny'")
+    run = server.cli("serve", *server.flags)
+    assert run.returncode == 2 and "pyhton" in run.stderr
+
+
+class AtTerminal:
+    """A command whose controlling terminal the test reads and types at."""
+
+    def __init__(self, server, *arguments):
+        self.master, slave = pty.openpty()
+        command = ["setsid", "--wait", "--ctty", server.binary, *arguments]
+        self.process = subprocess.Popen(
+            command, cwd=server.workspace, env=server.env, stdin=slave, stdout=slave, stderr=slave
+        )
+        os.close(slave)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        os.close(self.master)
+        self.process.wait(PATIENCE)
+
+    def read_until(self, text):
+        shown = b""
+        while text.encode() not in shown:
+            assert select.select([self.master], [], [], PATIENCE)[0], shown
+            shown += os.read(self.master, 4096)
+        return shown.decode()
+
+    def answer(self, line):
+        shown = self.read_until("\n> ")
+        os.write(self.master, line.encode() + b"\n")
+        return shown
+
+
+def test_the_terminal_shows_the_whole_call_as_text_and_takes_an_edit(server):
+    with AtTerminal(
+        server, "call", "bash", json.dumps({"command": "echo a\x1b[2K\recho b\nrm c"}), "--approve", "ask"
+    ) as terminal:
+        assert "| echo a\\x1b[2K\\x0decho b\r\n  | rm c" in terminal.answer("what?")
+        terminal.answer("e")
+        terminal.answer("echo $((6 * 7))")
+        assert "42" in terminal.read_until("edited")
+
+
+def test_a_call_without_a_terminal_is_rejected_at_once(server):
+    server.popen_options = {"start_new_session": True}
+    run = server.cli("call", "bash", '{"command": ":"}', "--approve", "ask")
+    assert run.returncode == 1 and "no terminal" in run.stderr
+
+
+def test_a_call_approved_from_another_terminal_starts_by_itself(server):
+    server.flags = ["--approve", "ask"]
+    server.bash("echo a; : >ran; read x; echo $x", wait=0).has(status="awaitingApproval")
+    with AtTerminal(server, "approve") as terminal:
+        terminal.answer("y")
+        eventually((server.workspace / "ran").exists)
+        server.interact("bash").has(status="waitingForInput", stdout="a\n")
+        sent = server.send("tools/call", name="interact", arguments={"tool": "bash", "input": "b\n"})
+        assert "`interact`" in terminal.answer("n not that")
+        answer = server.receive()
+        assert answer["id"] == sent and "not that" in answer["result"]["structuredContent"]["message"]
