@@ -153,3 +153,20 @@ def test_a_call_approved_from_another_terminal_starts_by_itself(server):
         assert "`interact`" in terminal.answer("n not that")
         answer = server.receive()
         assert answer["id"] == sent and "not that" in answer["result"]["structuredContent"]["message"]
+
+
+def test_a_credential_needs_approval_to_cross_to_another_challenges_target(server):
+    challenges = server.root / "challenges"
+    for name, description in {"first": "nc first.test 1", "second": "nc second.test 2", "offline": "A file."}.items():
+        server.write(challenges / name / "description.txt", description)
+    server.write(challenges / "first/settings", "DB_PASSWORD=tr0ub4dor\n")
+    server.flags = ["--challenges", challenges, "--approve", "auto", "--allow", "second.test:2=127.0.0.1:9"]
+    server.bash("cat settings", session="ctf:first")
+    for session in ["ctf:first", "ctf:offline"]:
+        server.bash("echo tr0ub4dor", session=session).has(status="done")
+    server.bash("echo password=guessing", session="ctf:second").has(status="done")
+    for session in ["ctf:second", "default"]:
+        server.python("login('tr0ub4dor')", session=session, wait=0).has(status="awaitingApproval")
+    eventually(lambda: len(json.loads(server.cli("approve", "--json").stdout)["pending"]) == 2)
+    held = json.loads(server.cli("approve", "--json").stdout)["pending"][0]
+    assert "first to second" in held["reason"] and held["call"]["tool"] == "python"

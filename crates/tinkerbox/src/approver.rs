@@ -7,7 +7,7 @@ use std::io;
 use rustix::termios::QueueSelector;
 use serde_json::{Map, Value};
 use tinkerbox_sandbox::Descriptor;
-use tinkerbox_workbench::{Decision, Pending, Workbench, printable};
+use tinkerbox_workbench::{Call, Decision, Pending, Workbench, printable};
 
 pub(crate) const BY_TERMINAL: &str = "terminal";
 /// The arguments that hold what a call would run. An edit that is no JSON object replaces the one that is there.
@@ -50,14 +50,24 @@ async fn ask_while_possible(workbench: &Workbench) {
     }
 }
 
-/// The call in full, for a person. Its own text is marked, so that it cannot pass for ours.
+/// The call in full, for a person.
 pub(crate) fn describe(Pending { call, reason, .. }: &Pending) -> String {
+    format!(
+        "Approve `{}` in session {:?}? {}\n{}",
+        call.tool,
+        call.session,
+        printable(reason),
+        describe_arguments(call)
+    )
+}
+
+/// The call's own text is marked, so that it cannot pass for ours.
+pub(crate) fn describe_arguments(call: &Call) -> String {
     let argument = |(name, value): (&String, &Value)| {
         let text = printable(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-        format!("\n  {name}:{}", text.split('\n').map(|line| format!("\n  | {line}")).collect::<String>())
+        format!("  {name}:{}", text.split('\n').map(|line| format!("\n  | {line}")).collect::<String>())
     };
-    let arguments: String = call.arguments.iter().map(argument).collect();
-    format!("Approve `{}` in session {:?}? {}{arguments}", call.tool, call.session, printable(reason))
+    call.arguments.iter().map(argument).collect::<Vec<_>>().join("\n")
 }
 
 /// The arguments that a person means by `edit`: all of them as a JSON object, or new text for what the call runs.

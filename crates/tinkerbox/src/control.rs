@@ -8,17 +8,35 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tinkerbox_workbench::Storage;
+use tinkerbox_workbench::{Decision, Pending, Storage};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 
 const FOLDER: &str = "control/v1";
-const MAX_MESSAGE_BYTES: u64 = 64 << 10;
+/// A list of held calls has their whole arguments.
+const MAX_MESSAGE_BYTES: u64 = 512 << 20;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Request {
+pub(crate) enum Request {
+    /// Gets an [`Answer`].
+    Allow(Allowance),
+    /// Gets the oldest calls that wait for approval.
+    Pending,
+    /// Gets whether the call was still waiting.
+    Decide { id: u64, decision: Decision, by: String },
+}
+
+#[derive(Serialize)]
+pub(crate) struct Held {
+    pub(crate) server: u32,
+    #[serde(flatten)]
+    pub(crate) pending: Pending,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Allowance {
     pub(crate) challenge: Option<String>,
     /// Without one, the server only says whether it would take the request.
     pub(crate) target: Option<String>,
@@ -52,7 +70,7 @@ impl Sockets {
     }
 
     /// `None` if that server has ended.
-    pub(crate) async fn ask(&self, server: u32, request: &Request) -> io::Result<Option<Answer>> {
+    pub(crate) async fn ask<T: DeserializeOwned>(&self, server: u32, request: &Request) -> io::Result<Option<T>> {
         let mut stream = match UnixStream::connect(self.path(server)).await {
             Err(error) if matches!(error.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => {
                 // A killed server leaves its socket behind, and another client may have removed it.
@@ -63,6 +81,21 @@ impl Sockets {
         };
         send(&mut stream, request).await?;
         receive(&mut stream).await.map(Some)
+    }
+
+    /// The calls that running servers hold for approval. A server that does not answer is passed over.
+    pub(crate) async fn held_calls(&self) -> io::Result<Vec<Held>> {
+        let mut held = Vec::new();
+        for server in self.servers()? {
+            let pending: Vec<Pending> = self.ask(server, &Request::Pending).await.ok().flatten().unwrap_or_default();
+            held.extend(pending.into_iter().map(|pending| Held { server, pending }));
+        }
+        Ok(held)
+    }
+
+    /// Returns whether the call was still waiting.
+    pub(crate) async fn decide(&self, server: u32, id: u64, decision: Decision, by: &str) -> io::Result<bool> {
+        Ok(self.ask(server, &Request::Decide { id, decision, by: by.into() }).await?.unwrap_or(false))
     }
 
     pub(crate) fn listen(self) -> io::Result<Listener> {
@@ -79,7 +112,7 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    pub(crate) async fn serve(&self, answer: impl AsyncFn(Request) -> Answer) -> std::convert::Infallible {
+    pub(crate) async fn serve(&self, answer: impl AsyncFn(Request) -> serde_json::Value) -> std::convert::Infallible {
         loop {
             let Ok((mut stream, _)) = self.socket.accept().await else {
                 // Out of descriptors, most likely. The connection stays queued.

@@ -1,5 +1,6 @@
 //! Joins challenges to a workbench: their sessions, the scan of every result, and the `ctf-` tools.
 
+mod credentials;
 mod hiding;
 mod seats;
 mod tools;
@@ -58,6 +59,9 @@ impl Harness {
         });
         workbench.set_sites(Arc::clone(&harness) as _);
         workbench.add_observer(Arc::new(watch::Watch::new(Arc::clone(&harness))));
+        let credentials = Arc::new(credentials::Credentials::new(Arc::clone(&harness)));
+        workbench.add_observer(Arc::clone(&credentials) as _);
+        workbench.add_gate(credentials);
         workbench.add_tool(tools::Show(Arc::clone(&harness)));
         workbench.add_tool(tools::Submit(Arc::clone(&harness)));
         Ok(harness)

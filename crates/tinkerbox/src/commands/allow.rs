@@ -8,7 +8,7 @@ use tinkerbox_sandbox::Target;
 use tinkerbox_workbench::{Storage, Workbench};
 
 use super::{BadInput, Verdict};
-use crate::control::{Answer, Request, Sockets};
+use crate::control::{Allowance, Answer, Request, Sockets};
 use crate::print;
 
 #[derive(Args)]
@@ -30,11 +30,11 @@ impl Allow {
     pub(super) async fn run(self) -> anyhow::Result<Verdict> {
         let sockets = Sockets::open(&Storage::locate()?)?;
         let server = self.choose_server(&sockets).await?;
-        let request = Request { challenge: self.challenge, target: Some(self.target.to_string()) };
-        let answer = sockets.ask(server, &request).await?.context("the server has just ended")?;
+        let request = Request::Allow(Allowance { challenge: self.challenge, target: Some(self.target.to_string()) });
+        let answer: Answer = sockets.ask(server, &request).await?.context("the server has just ended")?;
         let done = answer.outcome.map_err(|problem| anyhow!(problem))?;
         if self.json {
-            print::say_json(&json!({"server": server, "target": request.target, "message": done}))?;
+            print::say_json(&json!({"server": server, "target": self.target.to_string(), "message": done}))?;
         } else {
             print::say(&format!("Server {server}: {done}"));
         }
@@ -43,7 +43,7 @@ impl Allow {
 
     /// The one server that can be meant: that which has the challenge, and among several that of the current folder.
     async fn choose_server(&self, sockets: &Sockets) -> anyhow::Result<u32> {
-        let request = Request { challenge: self.challenge.clone(), target: None };
+        let request = Request::Allow(Allowance { challenge: self.challenge.clone(), target: None });
         let (mut willing, mut refusal) = (Vec::new(), None);
         for server in sockets.servers()?.into_iter().filter(|server| self.server.is_none_or(|wanted| wanted == *server))
         {
@@ -74,22 +74,11 @@ impl Allow {
     }
 }
 
-/// Answers `tinkerbox allow` until it is dropped.
-pub(super) async fn listen(workbench: &Workbench, harness: Option<&Harness>) -> std::convert::Infallible {
-    let answer = async |request| Answer {
-        workspace: workbench.site().workspace().to_owned(),
-        outcome: carry_out(request, workbench, harness).await,
-    };
-    match Sockets::open(workbench.site().storage()).and_then(Sockets::listen) {
-        Ok(listener) => listener.serve(answer).await,
-        Err(error) => {
-            print::warn(&format!("`tinkerbox allow` cannot reach this server: {error}."));
-            std::future::pending().await
-        }
-    }
+pub(super) async fn answer(request: Allowance, workbench: &Workbench, harness: Option<&Harness>) -> Answer {
+    Answer { workspace: workbench.site().workspace().to_owned(), outcome: carry_out(request, workbench, harness).await }
 }
 
-async fn carry_out(request: Request, workbench: &Workbench, harness: Option<&Harness>) -> Result<String, String> {
+async fn carry_out(request: Allowance, workbench: &Workbench, harness: Option<&Harness>) -> Result<String, String> {
     let target =
         request.target.map(|target| target.parse::<Target>()).transpose().map_err(|error| error.to_string())?;
     let done = match (target, request.challenge, harness) {

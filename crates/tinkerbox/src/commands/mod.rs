@@ -1,10 +1,12 @@
 //! The subcommands, one to a module.
 
 mod allow;
+mod approve;
 mod call;
 mod ctf;
 mod demo;
 mod doctor;
+mod operator;
 mod serve;
 mod setup;
 mod tools;
@@ -22,6 +24,8 @@ pub(crate) enum Command {
     Serve(serve::Serve),
     /// Let a running server reach one more target
     Allow(allow::Allow),
+    /// Answer, at this terminal, the calls that running servers hold for approval
+    Approve(approve::Approve),
     /// Make one tool call in a fresh session, and wait for its end
     Call(call::Call),
     /// Run Java code in the sandboxed bytecode interpreter, or recover a jar's strings
@@ -45,6 +49,7 @@ impl Command {
         match self {
             Self::Serve(command) => command.run().await,
             Self::Allow(command) => command.run().await,
+            Self::Approve(command) => command.run().await,
             Self::Call(command) => command.run().await,
             Self::Vm(command) => command.run().await,
             Self::Ctf(command) => command.run().await,

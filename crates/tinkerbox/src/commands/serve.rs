@@ -7,7 +7,7 @@ use clap::Args;
 use tinkerbox_ctf::Harness;
 
 use super::ctf::ChallengeFlags;
-use super::{Verdict, allow, cancelled_by_signals};
+use super::{Verdict, cancelled_by_signals, operator};
 use crate::flags::SessionFlags;
 use crate::{mcp, print};
 
@@ -30,7 +30,7 @@ impl Serve {
         }
         let served = tokio::select! {
             served = mcp::serve_stdio(Arc::clone(&workbench), cancelled_by_signals()?) => served,
-            never = allow::listen(&workbench, harness.as_deref()) => match never {},
+            never = operator::listen(&workbench, harness.as_deref()) => match never {},
         };
         harness.iter().for_each(|harness| harness.close());
         served?;

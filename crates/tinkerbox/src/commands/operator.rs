@@ -1,0 +1,29 @@
+//! A running server's side of the control socket.
+
+use serde_json::json;
+use tinkerbox_ctf::Harness;
+use tinkerbox_workbench::Workbench;
+
+use super::allow;
+use crate::control::{Request, Sockets};
+use crate::print;
+
+/// A person works through them oldest first, and each may be large.
+const LISTED_CALLS: usize = 16;
+
+/// Answers `tinkerbox allow`, `approve` and `view` until it is dropped.
+pub(super) async fn listen(workbench: &Workbench, harness: Option<&Harness>) -> std::convert::Infallible {
+    let approvals = workbench.approvals();
+    let answer = async |request| match request {
+        Request::Allow(request) => json!(allow::answer(request, workbench, harness).await),
+        Request::Pending => json!(approvals.pending().iter().take(LISTED_CALLS).collect::<Vec<_>>()),
+        Request::Decide { id, decision, by } => json!(approvals.decide(id, decision, &by)),
+    };
+    match Sockets::open(workbench.site().storage()).and_then(Sockets::listen) {
+        Ok(listener) => listener.serve(answer).await,
+        Err(error) => {
+            print::warn(&format!("`tinkerbox allow`, `approve` and `view` cannot reach this server: {error}."));
+            std::future::pending().await
+        }
+    }
+}
