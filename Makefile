@@ -31,6 +31,7 @@ bench: setup test-tools
 	PYTHONPATH=tests $(VENV)/bin/python benches/jvm.py
 	$(VENV)/bin/python benches/flag_scan.py
 	$(VENV)/bin/python benches/routing.py
+	$(VENV)/bin/python benches/ctf_run.py
 
 docs:
 	cargo run --quiet -- tools --all --config /dev/null >docs/tools.md

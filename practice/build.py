@@ -10,7 +10,7 @@ from pathlib import Path
 from kit import Challenge
 from recipes import crypto, forensic, misc, pwn, reversing, web
 
-SOLUTIONS = Path(__file__).resolve().parent / "solutions"
+HERE = Path(__file__).resolve().parent
 FIRST_PORT = 31001
 RECIPES = {
     f"{domain}-{number}": recipe
@@ -24,6 +24,27 @@ RECIPES = {
     }.items()
     for number, recipe in enumerate(recipes, 1)
 }
+# The hypotheses of the playbooks that are races: first the dead end, then the solution.
+RACES = {"crypto-1": ("small factor", "cube root"), "pwn-2": ("stack overflow", "format string")}
+
+
+def script(kind: str, name: str) -> str:
+    return (HERE / kind / f"{name.replace('-', '_')}.py").read_text()
+
+
+def playbook(name: str, challenge: Challenge) -> dict[str, object]:
+    def steps(kind: str) -> list[object]:
+        target = " {{host}} {{port}}" if challenge.service else ""
+        looks = [{"tool": "inspect-file", "arguments": {"path": path}} for path in challenge.handouts]
+        return [
+            *looks,
+            {"tool": "bash", "arguments": {"command": f"python3 -{target} <<'END'\n{script(kind, name)}END"}},
+        ]
+
+    if name not in RACES:
+        return {"version": 1, "steps": steps("solutions")}
+    lines = zip(RACES[name], ["dead_ends", "solutions"])
+    return {"version": 1, "hypotheses": [{"name": title, "steps": steps(kind)} for title, kind in lines]}
 
 
 def write(path: Path, content: bytes) -> None:
@@ -50,7 +71,8 @@ def write_folder(folder: Path, challenge: Challenge, flag: str, port: int) -> No
         write(folder / "service/run", service.program)
     for name, content in challenge.handouts.items():
         write(folder / name, content)
-    write(folder / "solution/solve.py", (SOLUTIONS / f"{folder.name.replace('-', '_')}.py").read_bytes())
+    write(folder / "solution/solve.py", script("solutions", folder.name).encode())
+    write(folder / "playbook.json", json.dumps(playbook(folder.name, challenge), indent=2).encode())
     write(
         folder / "challenge.yml", "".join(f"{key}: {json.dumps(value)}\n" for key, value in manifest.items()).encode()
     )
@@ -60,12 +82,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where to put them")
     parser.add_argument("--seed", help="make the same flags again")
+    parser.add_argument("--only", nargs="+", choices=RECIPES, default=RECIPES, metavar="NAME", help="such as pwn-2")
     arguments = parser.parse_args()
     chance = random.Random(arguments.seed)
     for port, (name, recipe) in enumerate(RECIPES.items(), FIRST_PORT):
         flag = f"flag{{{recipe.__name__}_{chance.getrandbits(48):012x}}}"
-        write_folder(arguments.folder / name, recipe(flag, chance), flag, port)
-    print(f"Built {len(RECIPES)} challenges in {arguments.folder}")
+        if name in arguments.only:
+            write_folder(arguments.folder / name, recipe(flag, chance), flag, port)
+    print(f"Built {len(set(arguments.only))} challenges in {arguments.folder}")
 
 
 if __name__ == "__main__":

@@ -91,6 +91,7 @@ def test_the_demo_runs_and_leaves_nothing(server):
     server.env["TMPDIR"] = str(server.home)
     run = server.cli("demo")
     assert run.returncode == 0 and "AssertionError" in run.stdout, run
+    assert "5 of 5 solved by script" in run.stdout and 'race won by "format string"' in run.stdout
     assert not any(server.home.iterdir()) and not any(server.workspace.iterdir())
     assert not any(server.data.glob("caches/*/*"))
 

@@ -1,16 +1,21 @@
 //! A harness for capture-the-flag practice and benchmarks, on top of the workbench.
 //!
 //! Challenges come from [`load`], flags from a [`Scanner`], and verdicts from a [`Judge`]. [`Harness`] joins them to
-//! a workbench.
+//! a workbench, and a [`Runner`] sets a [`Solver`] to work on them.
 
 mod challenge;
 mod ctfd;
 mod domain;
 mod flag;
 mod harness;
+mod http;
 mod judge;
+mod model;
 mod record;
 mod route;
+mod run;
+mod scorecard;
+mod solver;
 mod verdict;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -21,8 +26,12 @@ pub use domain::Domain;
 pub use flag::{Candidate, Finds, FlagFormat, Scan, Scanner, Verifier};
 pub use harness::{Harness, Submission, hide};
 pub use judge::{Judge, Scrutiny};
-pub use record::{Kept, Record, RecordError, Run};
+pub use model::{Api, Model};
+pub use record::{Event, Kept, Record, RecordError, Run};
 pub use route::{Accuracy, Category, Dispatch, Route, Router, Row};
+pub use run::{Criterion, RunError, RunOptions, Runner};
+pub use scorecard::{Attempt, Outcome, Race, RunInfo, Scorecard, Standing, State, span};
+pub use solver::{Budgets, Hypotheses, MAX_HYPOTHESES, ModelSolver, Solver, Specialists};
 pub use verdict::{Status, Verdict};
 
 use tinkerbox_workbench::excerpt;

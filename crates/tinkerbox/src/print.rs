@@ -1,8 +1,11 @@
 //! Output for people. Much of it is guests' text, which must not drive a terminal.
 
 use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tinkerbox_workbench::printable;
+
+static WARNINGS: AtomicUsize = AtomicUsize::new(0);
 
 /// Prints a block on standard output: exactly into a pipe or file, and made harmless on a terminal.
 pub(crate) fn say(text: &str) {
@@ -35,6 +38,7 @@ pub(crate) fn say_styled(pieces: &[(Option<Style>, &str)]) {
 
 /// Tells the operator, on standard error.
 pub(crate) fn warn(text: &str) {
+    WARNINGS.fetch_add(1, Ordering::Relaxed);
     // An MCP client may have closed it, and the server must go on.
     let _ = writeln!(std::io::stderr(), "tinkerbox: {}", printable(text));
 }
@@ -43,6 +47,11 @@ pub(crate) fn warn(text: &str) {
 pub(crate) fn say_aside(text: &str) {
     // Nobody may be reading.
     let _ = writeln!(std::io::stderr(), "{}", printable(text.trim_end()));
+}
+
+/// How many there have been. A display that redraws itself must not erase one.
+pub(crate) fn warnings() -> usize {
+    WARNINGS.load(Ordering::Relaxed)
 }
 
 fn write_line(line: &str) {

@@ -101,6 +101,22 @@ impl Workbench {
         &self.approvals
     }
 
+    /// Starts a session before its first call, so that a failure to start is told apart from the call's own.
+    pub async fn start_session(&self, name: &str) -> Result<(), crate::ToolError> {
+        self.sessions.get_or_start(name).await.map(drop)
+    }
+
+    /// Whether a session's sandbox ended without being closed. Its next call would get a new one.
+    pub fn session_has_died(&self, name: &str) -> bool {
+        self.sessions.get(name).is_some_and(|session| !session.sandbox.is_alive())
+    }
+
+    /// Ends a session on the host's own word, past every gate, and waits until nothing of it is left.
+    pub async fn close_session(&self, name: &str) {
+        self.sessions.close(name).await;
+        self.store.forget(name);
+    }
+
     /// Ends every session, and waits until nothing of them is left.
     pub async fn close(&self) {
         self.sessions.close_all().await;

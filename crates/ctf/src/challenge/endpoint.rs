@@ -13,8 +13,8 @@ const PORT: &str = r"(?<port>[0-9]{1,5})\b";
 /// A service that a challenge names. It becomes a [`Target`] only on the operator's word.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
-    host: String,
-    port: u16,
+    pub(crate) host: String,
+    pub(crate) port: u16,
 }
 
 impl Endpoint {

@@ -27,6 +27,18 @@ pub fn read_text(file: impl Read) -> Result<String, String> {
     Ok(decode_text(&bytes).trim_end_matches(['\u{1a}', '\0']).to_owned())
 }
 
+pub(crate) fn yaml(text: &str) -> Result<Value, String> {
+    // As ctfcli reads it, but `no` and `007` stay as they are written, since they may be a name or a flag.
+    let options = serde_saphyr::options! {
+        duplicate_keys: serde_saphyr::options::DuplicateKeyPolicy::LastWins,
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        with_snippet: false,
+    };
+    let value = serde_saphyr::from_str_with_options(text, options);
+    value.map_err(|error| format!("it is not valid YAML: {error}"))
+}
+
 /// A manifest's entries. Reading one takes it out, so that those left over can be reported.
 #[derive(Default)]
 pub(crate) struct Fields(Vec<(String, Value)>);
@@ -40,15 +52,7 @@ impl Fields {
     }
 
     pub(super) fn from_yaml(text: &str) -> Result<Self, String> {
-        // As ctfcli reads it, but `no` and `007` stay as they are written, since they may be a name or a flag.
-        let options = serde_saphyr::options! {
-            duplicate_keys: serde_saphyr::options::DuplicateKeyPolicy::LastWins,
-            strict_booleans: true,
-            leading_zero_numbers_as_strings: true,
-            with_snippet: false,
-        };
-        let value = serde_saphyr::from_str_with_options(text, options);
-        Self::of(value.map_err(|error| format!("it is not valid YAML: {error}"))?)
+        Self::of(yaml(text)?)
     }
 
     pub(crate) fn of(value: Value) -> Result<Self, String> {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::handouts::{self, Naming};
+use super::service::Service;
 use super::{Answer, Challenge, Fields, Logic, read_file};
 use crate::FlagFormat;
 
@@ -127,6 +128,13 @@ impl Draft {
         }
         if fields.line(&["logic"])?.is_some_and(|logic| logic.eq_ignore_ascii_case("all")) {
             challenge.logic = Logic::All;
+        }
+        let extra = fields.list(&["extra"]).into_iter().flatten().find_map(|extra| extra.get("service").cloned());
+        if let Some(entry) = extra.filter(|entry| entry.get("run").is_some()) {
+            let service =
+                Service::read(entry, &challenge.folder).map_err(|problem| format!("`extra.service`: {problem}"))?;
+            challenge.connection.get_or_insert_with(|| service.usual_connection());
+            challenge.service = Some(service);
         }
         fields.texts(&["files"])
     }

@@ -5,6 +5,7 @@ mod endpoint;
 mod fields;
 mod formats;
 mod handouts;
+mod service;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -14,7 +15,7 @@ use std::path::PathBuf;
 pub(crate) use answer::{Answer, Logic};
 pub use endpoint::Endpoint;
 pub use fields::read_text;
-pub(crate) use fields::{Fields, read_file};
+pub(crate) use fields::{Fields, read_file, yaml};
 pub(crate) use formats::{DESCRIPTION_FILE, RULES_FILE, RULES_VERSION, URL_FILE};
 pub use handouts::Handout;
 pub use tree::load;
@@ -45,6 +46,7 @@ pub struct Challenge {
     pub warnings: Vec<String>,
     pub(crate) answers: Vec<Answer>,
     pub(crate) logic: Logic,
+    pub(crate) service: Option<service::Service>,
 }
 
 /// A challenge that cannot be played, and why.

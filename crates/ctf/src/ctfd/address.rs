@@ -1,7 +1,6 @@
 //! A server's address in one spelling, so that all ways to write it share a queue and a record.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -73,13 +72,13 @@ impl Address {
         })
     }
 
-    pub(super) fn is_loopback(&self) -> bool {
-        self.host == "localhost" || self.host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    pub(super) fn host(&self) -> &str {
+        &self.host
     }
 
     /// Whether a token would cross a network in clear.
     pub fn is_exposed(&self) -> bool {
-        self.scheme == "http" && !self.is_loopback()
+        self.scheme == "http" && !crate::http::is_loopback(&self.host)
     }
 
     pub(super) fn origin(&self) -> String {

@@ -1,12 +1,10 @@
 //! Requests to one CTFd server. Only this file sees the token, and it goes only to that server's API.
 
 use std::io::{self, Read};
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use ureq::http::Response;
-use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, RequestBuilder, Timeout};
 
 use super::Address;
@@ -63,21 +61,12 @@ impl Ctfd {
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(format!("{TOKEN_VARIABLE} must hold an access token, from the Settings page of {address}"));
         }
-        #[allow(deprecated, reason = "the other provider adds post-quantum key exchange, and a long C build")]
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let agent = Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !address.is_loopback()))
-            .max_redirects(0)
-            .http_status_as_error(false)
+        let agent = crate::http::settings(address.host())
             // On a connection that has gone stale, a failure would not tell whether the flag arrived.
             .max_idle_connections(0)
             .timeout_resolve(Some(CONNECT_TIMEOUT))
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(3 * API_TIMEOUT))
-            .user_agent(concat!("tinkerbox/", env!("CARGO_PKG_VERSION")))
             .build()
             .new_agent();
         Ok(Self { address, token, agent })
@@ -90,6 +79,12 @@ impl Ctfd {
     /// Whether `text` holds the token.
     pub fn is_given_away_by(&self, text: &str) -> bool {
         text == self.token || (self.token.len() >= SHORTEST_SECRET && text.contains(&self.token))
+    }
+
+    pub(crate) fn blot_out(&self, text: &mut String) {
+        if self.token.len() >= SHORTEST_SECRET && text.contains(&self.token) {
+            *text = text.replace(&self.token, "[token]");
+        }
     }
 
     /// Stands for the token in the record.
@@ -160,9 +155,7 @@ impl Ctfd {
     /// A server or a proxy may quote the request.
     fn redact(&self, value: &mut Value) {
         match value {
-            Value::String(text) if self.token.len() >= SHORTEST_SECRET && text.contains(&self.token) => {
-                *text = text.replace(&self.token, "[token]");
-            }
+            Value::String(text) => self.blot_out(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.redact(item)),
             Value::Object(entries) => entries.values_mut().for_each(|item| self.redact(item)),
             _ => {}

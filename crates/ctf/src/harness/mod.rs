@@ -2,12 +2,16 @@
 
 mod credentials;
 mod hiding;
+mod journal;
+mod opinion;
 mod seats;
+mod services;
+mod solves;
 mod tools;
 mod watch;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tinkerbox_sandbox::Target;
@@ -15,9 +19,12 @@ use tinkerbox_workbench::Workbench;
 use tokio::sync::oneshot;
 
 pub use hiding::hide;
+pub(crate) use seats::session_of;
 
+use crate::record::Ledger;
 use crate::{Broken, Challenge, Judge, Scrutiny, Status, Verdict, find, lock};
 use seats::Seats;
+use services::Services;
 
 /// Who submits the flags that are found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,9 +38,14 @@ pub enum Submission {
 pub struct Harness {
     challenges: Vec<Challenge>,
     broken: Vec<Broken>,
-    judge: Judge,
+    pub(crate) judge: Judge,
+    pub(crate) ledger: Ledger,
     submission: Submission,
     seats: Seats,
+    services: Services,
+    /// One for each challenge.
+    solves: Vec<solves::Solve>,
+    opinion: OnceLock<opinion::Opinion>,
     /// What the operator allowed for one challenge alone, by its position.
     own_targets: Mutex<BTreeMap<usize, Vec<Target>>>,
     /// Verdicts that came after their call had returned, for the next result.
@@ -48,9 +60,15 @@ impl Harness {
         judge: Judge,
         submission: Submission,
     ) -> std::io::Result<Arc<Self>> {
+        let broken = loaded.iter().filter_map(|loaded| loaded.as_ref().err().cloned()).collect();
+        let mut challenges: Vec<Challenge> = loaded.into_iter().flatten().collect();
         let harness = Arc::new(Self {
-            broken: loaded.iter().filter_map(|loaded| loaded.as_ref().err().cloned()).collect(),
-            challenges: loaded.into_iter().flatten().collect(),
+            services: Services::plan(&mut challenges, workbench, &judge)?,
+            solves: challenges.iter().map(|_| Default::default()).collect(),
+            opinion: OnceLock::new(),
+            ledger: judge.record.ledger(&judge.run).map_err(std::io::Error::other)?,
+            broken,
+            challenges,
             judge,
             submission,
             seats: Seats::new(workbench.site().storage())?,
@@ -64,6 +82,9 @@ impl Harness {
         workbench.add_gate(credentials);
         workbench.add_tool(tools::Show(Arc::clone(&harness)));
         workbench.add_tool(tools::Submit(Arc::clone(&harness)));
+        workbench.add_tool(journal::Score(Arc::clone(&harness)));
+        workbench.add_gate(Arc::clone(&harness) as _);
+        workbench.set_journal(Arc::clone(&harness) as _);
         Ok(harness)
     }
 
@@ -71,8 +92,10 @@ impl Harness {
         &self.challenges
     }
 
-    /// Sends, in the background, the flags that a rate limit held back when an earlier process ended.
+    /// Starts the scorecard. Sends, in the background, the flags that a rate limit held back when an earlier process
+    /// ended.
     pub fn resume(self: &Arc<Self>) {
+        self.enrol();
         let harness = Arc::clone(self);
         tokio::task::spawn_blocking(move || {
             let kept = harness.judge.queue().and_then(|queue| queue.kept().ok()).unwrap_or_default();
@@ -119,7 +142,7 @@ impl Harness {
     }
 
     /// What a challenge's sessions reach: those of the `server`'s targets that it names, and its own.
-    fn targets_of(&self, index: usize, mut server: Vec<Target>) -> Vec<Target> {
+    pub(crate) fn targets_of(&self, index: usize, mut server: Vec<Target>) -> Vec<Target> {
         let (named, own) =
             (self.challenges[index].endpoints(), lock(&self.own_targets).get(&index).cloned().unwrap_or_default());
         server.retain(|target| named.iter().any(|endpoint| endpoint.is_reached_by(target)));
@@ -129,8 +152,12 @@ impl Harness {
 
     /// Blocks.
     fn grade(&self, index: usize, flag: &str, scrutiny: Scrutiny) -> Verdict {
-        let verdict = self.judge.submit(&self.challenges[index], flag, scrutiny);
-        verdict.unwrap_or_else(|error| Verdict::because(Status::NotGraded, error.to_string()))
+        let challenge = &self.challenges[index];
+        let doubted = (scrutiny == Scrutiny::Verify).then(|| self.second_opinion(challenge, flag)).flatten();
+        let verdict = doubted.map_or_else(|| self.judge.submit(challenge, flag, scrutiny), Ok);
+        let verdict = verdict.unwrap_or_else(|error| Verdict::because(Status::NotGraded, error.to_string()));
+        self.solves[index].hear(flag, &verdict);
+        verdict
     }
 
     fn tell_later(&self, index: usize, flag: &str, verdict: &Verdict) {
@@ -143,6 +170,7 @@ impl Harness {
     async fn submit(self: &Arc<Self>, index: usize, flags: Vec<String>, patience: Duration) -> Vec<Verdict> {
         let (senders, receivers): (Vec<_>, Vec<_>) = flags.iter().map(|_| oneshot::channel()).unzip();
         let harness = Arc::clone(self);
+        self.solves[index].with_the_judge.send_modify(|count| *count += 1);
         tokio::task::spawn_blocking(move || {
             let mut is_solved = false;
             for (flag, sender) in flags.iter().zip(senders) {
@@ -153,6 +181,7 @@ impl Harness {
                     harness.tell_later(index, flag, &verdict);
                 }
             }
+            harness.solves[index].with_the_judge.send_modify(|count| *count -= 1);
         });
         let (deadline, mut verdicts) = (tokio::time::Instant::now() + patience, Vec::new());
         for mut receiver in receivers {

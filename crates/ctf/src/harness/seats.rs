@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use tinkerbox_sandbox::Target;
 use tinkerbox_workbench::{Site, Sites, Storage, ToolError};
 use tokio::sync::OnceCell;
 
@@ -67,7 +68,7 @@ impl Seats {
     }
 }
 
-pub(super) fn session_of(challenge: &Challenge) -> String {
+pub(crate) fn session_of(challenge: &Challenge) -> String {
     format!("{SESSION_PREFIX}{}", challenge.id)
 }
 
@@ -76,6 +77,31 @@ impl Harness {
     pub(super) fn challenge_of(&self, session: &str) -> Option<usize> {
         let id = session.strip_prefix(SESSION_PREFIX)?.split(':').next()?;
         self.challenges.iter().position(|challenge| challenge.id == id)
+    }
+
+    /// The way to the service that comes with a challenge, if that is ours to run.
+    pub(crate) async fn start_service(&self, index: usize) -> Result<Option<Target>, String> {
+        self.services.target(index, &self.challenges[index], &self.seats.folder).await
+    }
+
+    /// Returns what went wrong with it while it ran, if anything.
+    pub(crate) async fn stop_service(&self, index: usize) -> Option<String> {
+        self.services.stop(index).await
+    }
+
+    /// The targets of a session that has started, as its guests know them.
+    pub(crate) fn reachable_from(&self, session: &str) -> Vec<String> {
+        let site = lock(&self.seats.by_session).get(session).and_then(|seat| seat.site.get().cloned());
+        site.iter().flat_map(|site| site.targets()).map(|target| target.as_seen()).collect()
+    }
+
+    /// Removes a closed session's copy of the handouts.
+    pub(crate) async fn vacate(&self, session: &str) {
+        let seat = lock(&self.seats.by_session).remove(session);
+        if let Some(site) = seat.and_then(|seat| seat.site.get().cloned()) {
+            // What is left goes when the harness closes.
+            let _ = tokio::task::spawn_blocking(move || remove(site.workspace())).await;
+        }
     }
 
     /// The site of a challenge's session. The handouts are copied when it is first asked for.
@@ -91,7 +117,12 @@ impl Harness {
                 tokio::task::spawn_blocking(copy).await.unwrap_or_else(|error| Err(io::Error::other(error)));
             let workspace = workspace
                 .map_err(|error| ToolError::Unavailable(format!("The handouts cannot be copied: {error}.")))?;
-            let targets = self.targets_of(index, shared.targets());
+            let own_service = self
+                .start_service(index)
+                .await
+                .map_err(|cause| ToolError::Unavailable(format!("The challenge is broken: {cause}.")))?;
+            let mut targets = self.targets_of(index, shared.targets());
+            targets.extend(own_service.filter(|own| !targets.iter().any(|declared| declared.contradicts(own))));
             Ok(Arc::new(shared.apart(workspace, targets, format!("--challenge {}", challenge.id))))
         };
         self.seats.seat(session, index)?.site.get_or_try_init(make).await.cloned()

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use tinkerbox_workbench::{Caller, Definition, Extension, Report, Site, ToolError, Workbench};
 
+use super::journal::{ABOUT_SCORE, Score};
 use super::seats::session_of;
 use super::{Harness, Submission};
 use crate::{Category, Challenge, Domain, Route, Router, Status, Verdict, find};
@@ -183,6 +184,7 @@ impl Harness {
         vec![
             Definition::of::<Show>(about_show(Submission::OnRequest), site),
             Definition::of::<Submit>(about_submit(), site),
+            Definition::of::<Score>(ABOUT_SCORE.into(), site),
         ]
     }
 

@@ -1,6 +1,8 @@
 //! The record: one SQLite file that every process shares, and that a kill at any moment leaves whole.
 
 mod attempts;
+mod history;
+mod ledger;
 mod runs;
 
 use std::fs::File;
@@ -14,10 +16,12 @@ use tinkerbox_workbench::Storage;
 
 pub use attempts::Kept;
 pub(crate) use attempts::{Account, Attempt, Ending};
+pub use history::Event;
+pub(crate) use ledger::{Change, Entry, Kind, Ledger};
 pub use runs::Run;
 
 /// The file's version is how many of these it has had. A change is a new entry.
-const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 const FILE: &str = "record.sqlite";
 
 #[derive(Debug, thiserror::Error)]

@@ -8,7 +8,7 @@ use crate::{Candidate, Status, Verdict};
 /// One sitting: a server's life, a benchmark, or a single submission. Local verdicts count only within it.
 #[derive(Clone, Debug)]
 pub struct Run {
-    id: i64,
+    pub(super) id: i64,
     name: String,
 }
 

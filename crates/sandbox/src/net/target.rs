@@ -37,6 +37,16 @@ impl Target {
         self.seen.port == port && Host::parse(host).is_ok_and(|host| host == self.seen.host)
     }
 
+    /// The `HOST:PORT` by which guests know it.
+    pub fn as_seen(&self) -> String {
+        self.seen.to_string()
+    }
+
+    /// Connects from the host, as the relay would, and hangs up.
+    pub async fn try_to_reach(&self) -> std::io::Result<()> {
+        super::dial(&self.dialled).await.map(drop)
+    }
+
     /// Whether both are one destination to a guest, but lead to different places.
     pub fn contradicts(&self, other: &Self) -> bool {
         self.seen == other.seen && self.dialled != other.dialled

@@ -32,7 +32,10 @@ impl Serve {
             served = mcp::serve_stdio(Arc::clone(&workbench), cancelled_by_signals()?) => served,
             never = operator::listen(&workbench, harness.as_deref()) => match never {},
         };
-        harness.iter().for_each(|harness| harness.close());
+        if let Some(harness) = harness {
+            harness.close();
+            harness.sign_off().await?;
+        }
         served?;
         Ok(if workbench.confinement().is_ok() { Verdict::Success } else { Verdict::Failure })
     }

@@ -10,7 +10,7 @@ use clap::Args;
 use tinkerbox_ctf::{
     Address, Broken, Challenge, Ctfd, FlagFormat, Harness, Judge, Queue, Record, Submission, TOKEN_VARIABLE,
 };
-use tinkerbox_workbench::{Site, Storage, Workbench};
+use tinkerbox_workbench::{Config, Site, Storage, Workbench};
 
 use super::BadInput;
 use crate::flags::{SessionFlags, open_workbench};
@@ -19,7 +19,7 @@ use crate::print;
 /// A server's flags wait in the background, so they can wait long.
 const SERVER_PATIENCE: Duration = Duration::from_secs(15 * 60);
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(super) struct Prefixes {
     /// What the competition's flags start with, such as picoCTF; it replaces that of rules.json (repeatable)
     #[arg(long = "prefix", value_name = "PREFIX")]
@@ -51,6 +51,13 @@ pub(super) struct JudgeFlags {
     /// Continue the run of this name, with its local verdicts [default: a new run]
     #[arg(long, value_name = "NAME")]
     run: Option<String>,
+}
+
+/// A new run, with the local judge.
+impl Default for JudgeFlags {
+    fn default() -> Self {
+        Self { ctfd: None, wrong_per_minute: NonZeroUsize::MIN, run: None }
+    }
 }
 
 impl JudgeFlags {
@@ -122,23 +129,35 @@ impl ChallengeFlags {
         if self.challenges.is_empty() {
             return Ok((sessions.open().await?, None));
         }
-        let loaded = self.load()?;
         let storage = Storage::locate()?;
+        let (workbench, harness) = self.open_with(sessions.config(&storage)?, storage).await?;
+        Ok((workbench, Some(harness)))
+    }
+
+    pub(super) fn for_solvers(challenges: Vec<PathBuf>, prefixes: Prefixes, judge: JudgeFlags) -> Self {
+        Self { challenges, auto_submit: true, prefixes, judge }
+    }
+
+    pub(super) async fn open_with(
+        &self,
+        mut config: Config,
+        storage: Storage,
+    ) -> anyhow::Result<(Workbench, Arc<Harness>)> {
+        let loaded = self.load()?;
         let judge = self.judge.judge(&storage, SERVER_PATIENCE)?;
-        let mut config = sessions.config(&storage)?;
         keep_token_out(&config.env)?;
         let moved = tinkerbox_ctf::hide(&mut config, &storage, &self.challenges, &loaded).map_err(BadInput)?;
         moved.as_deref().map(print::warn);
         let unknown = loaded.iter().flatten().filter(|challenge| !challenge.format.is_known()).count();
         if self.auto_submit && self.judge.ctfd.is_some() && unknown > 0 {
             print::warn(&format!(
-                "No flag prefix is known for {unknown} of the challenges, so --auto-submit skips them. Give --prefix."
+                "No flag prefix is known for {unknown} of the challenges, so nothing is submitted for them automatically. Give --prefix."
             ));
         }
         let mut workbench = open_workbench(Site::new(config, storage)?).await?;
         let submission = if self.auto_submit { Submission::Automatic } else { Submission::OnRequest };
         let harness = Harness::install(&mut workbench, loaded, judge, submission)?;
-        Ok((workbench, Some(harness)))
+        Ok((workbench, harness))
     }
 
     fn load(&self) -> anyhow::Result<Vec<Result<Challenge, Broken>>> {
@@ -152,10 +171,7 @@ impl ChallengeFlags {
                 Err(broken) => print::warn(&format!("broken: {broken}")),
             }
         }
-        ensure!(
-            loaded.iter().any(Result::is_ok),
-            BadInput("--challenges: there is no challenge that can be played".into())
-        );
+        ensure!(loaded.iter().any(Result::is_ok), BadInput("there is no challenge that can be played".into()));
         Ok(loaded)
     }
 }

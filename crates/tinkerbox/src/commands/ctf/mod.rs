@@ -1,16 +1,24 @@
 //! `tinkerbox ctf`, one module to a subcommand.
 
+mod board;
 mod flags;
 mod list;
 mod pull;
 mod route;
+mod run;
 mod scan;
+mod score;
+mod solver_flags;
+mod specialists;
 mod submit;
+mod timing;
 mod unlock;
 
 use clap::Subcommand;
 
+pub(super) use board::{Board, Progress, show as show_scorecard};
 pub(super) use flags::ChallengeFlags;
+pub(super) use run::play;
 
 use super::{BadInput, Verdict};
 
@@ -28,6 +36,16 @@ pub(crate) enum Ctf {
     Unlock(unlock::Unlock),
     /// Tell which domain each challenge belongs to, and why
     Route(route::Route),
+    /// Solve challenges, with a model or with playbooks
+    Run(Box<run::Run>),
+    /// Show a run's scorecard
+    Score(score::Score),
+    /// Show a run's calls, approvals, candidates and verdicts
+    Journal(score::Journal),
+    /// Time a playbook with and without approval, by a simulated person
+    Timing(Box<timing::Timing>),
+    /// Write out the specialists' prompts and tool sets, for editing
+    Specialists(specialists::Specialists),
 }
 
 impl Ctf {
@@ -39,6 +57,11 @@ impl Ctf {
             Self::Submit(command) => command.run(),
             Self::Unlock(command) => command.run(),
             Self::Route(command) => command.run().await,
+            Self::Run(command) => command.run().await,
+            Self::Score(command) => command.run(),
+            Self::Journal(command) => command.run(),
+            Self::Timing(command) => command.run().await,
+            Self::Specialists(command) => command.run(),
         }
     }
 }

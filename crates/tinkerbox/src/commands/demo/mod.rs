@@ -1,5 +1,6 @@
 //! `tinkerbox demo`: real calls on a small project in a temporary workspace, each checked as it is shown.
 
+mod ctf;
 mod files;
 mod jvm;
 mod notebook;
@@ -11,6 +12,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use serde_json::Value;
 use tinkerbox_workbench::{Caller, Reply, Workbench};
+use tokio_util::sync::CancellationToken;
 
 use super::{Verdict, cancelled_by_signals};
 use crate::flags::SessionFlags;
@@ -31,8 +33,8 @@ impl Demo {
         let workspace = folder.path().join("workspace");
         std::fs::create_dir(&workspace)?;
         self.sessions.workspace = Some(workspace);
-        let tour =
-            Tour { workbench: self.sessions.open().await?, caller: Caller::cancelled_by(cancelled_by_signals()?) };
+        let stop = cancelled_by_signals()?;
+        let tour = Tour { workbench: self.sessions.open().await?, caller: Caller::cancelled_by(stop.clone()), stop };
         let outcome = tour.visit_every_part(folder.path()).await;
         // First, so that closing finds the workspace gone and removes its caches.
         drop(folder);
@@ -46,6 +48,7 @@ impl Demo {
 struct Tour {
     workbench: Workbench,
     caller: Caller,
+    stop: CancellationToken,
 }
 
 impl Tour {
@@ -55,7 +58,8 @@ impl Tour {
         workbench::visit(self, outside).await?;
         files::visit(self).await?;
         jvm::visit(self).await?;
-        notebook::visit(self).await
+        notebook::visit(self).await?;
+        ctf::visit(self).await
     }
 
     fn heading(&self, title: &str) {

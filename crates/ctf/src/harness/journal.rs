@@ -1,0 +1,144 @@
+//! Puts every call into the record, and reads the scorecard back: for the terminal, and as the `ctf-scorecard` tool.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use tinkerbox_workbench::{
+    ApprovalEntry, Call, Caller, Decision, Extension, Journal, JournalEntry, ToolError, Workbench,
+};
+
+use super::Harness;
+use crate::challenge::slug;
+use crate::record::{Change, Entry, Kind};
+use crate::{Outcome, RecordError, Scorecard, State, excerpt, find};
+
+impl Journal for Harness {
+    fn record(&self, JournalEntry { call, reply, started, waiting, working, .. }: &JournalEntry) {
+        let at = started.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64);
+        if let Some(index) = self.challenge_of(&call.session).filter(|_| !reply.is_error) {
+            self.ledger.write(Change::Visit {
+                challenge: self.challenges[index].id.clone(),
+                session: call.session.clone(),
+                at,
+            });
+        }
+        let status = ["error", "status"].iter().find_map(|name| reply.fields.get(*name)?.as_str()).map(excerpt);
+        self.write(Entry {
+            at,
+            status,
+            waiting: *waiting,
+            working: *working,
+            ..self.entry(Kind::Call, call, &reply.text)
+        });
+    }
+
+    fn record_approval(&self, ApprovalEntry { call, reason, decision, by, waited, .. }: &ApprovalEntry) {
+        let (status, detail) = match decision {
+            Decision::Approve => ("approved", String::new()),
+            Decision::ApproveTool => ("approvedTool", String::new()),
+            Decision::Edit(arguments) => ("edited", format!(": {}", Value::from(arguments.clone()))),
+            Decision::Reject(why) => ("rejected", format!(": {why}")),
+        };
+        let text = format!("{reason}\nAnswered by {by}{}", detail.trim_end_matches([':', ' ']));
+        self.write(Entry { status: Some(status.into()), waiting: *waited, ..self.entry(Kind::Approval, call, &text) });
+    }
+}
+
+impl Harness {
+    fn entry(&self, kind: Kind, call: &Call, text: &str) -> Entry {
+        let named = call.arguments.get("challenge").filter(|_| call.tool.starts_with("ctf-"));
+        let named = named.and_then(|wanted| {
+            find(&self.challenges, &wanted.as_str().map_or_else(|| Value::to_string(wanted), str::to_owned)).ok()
+        });
+        Entry {
+            challenge: named
+                .or_else(|| self.challenge_of(&call.session))
+                .map(|index| self.challenges[index].id.clone()),
+            session: Some(call.session.clone()),
+            tool: Some(excerpt(&call.tool)),
+            arguments: serde_json::to_string(&call.arguments).ok(),
+            ..Entry::now(kind, text)
+        }
+    }
+
+    pub(crate) fn write(&self, mut entry: Entry) {
+        if let Some(ctfd) = self.judge.ctfd() {
+            let texts = [&mut entry.session, &mut entry.tool, &mut entry.arguments].into_iter().flatten();
+            texts.chain([&mut entry.text]).for_each(|text| ctfd.blot_out(text));
+        }
+        self.ledger.write(Change::Journal(entry));
+    }
+
+    /// Puts the challenges on the run's scorecard.
+    pub(super) fn enrol(&self) {
+        for challenge in &self.challenges {
+            self.ledger.write(Change::Mend { challenge: slug(&name_of(&challenge.folder)) });
+            let (name, domain) = (challenge.name.clone(), challenge.domain());
+            self.ledger.write(Change::Enrol { challenge: challenge.id.clone(), name, domain });
+        }
+        let mut ids: Vec<String> = self.challenges.iter().map(|challenge| challenge.id.clone()).collect();
+        for broken in &self.broken {
+            let name = name_of(&broken.folder);
+            let mut challenge = slug(&name);
+            if ids.contains(&challenge) {
+                challenge = format!("{challenge}-{}", &crate::digest(&broken.folder.to_string_lossy())[..6]);
+            }
+            ids.push(challenge.clone());
+            self.ledger.write(Change::Enrol { challenge: challenge.clone(), name, domain: None });
+            self.ledger.write(Change::Settle { challenge, state: State::Broken, reason: Some(broken.cause.clone()) });
+        }
+    }
+
+    /// The run as it stands now.
+    pub async fn scorecard(&self) -> Result<Scorecard, RecordError> {
+        self.ledger.flush().await?;
+        let (record, name) = (Arc::clone(&self.judge.record), self.judge.run.name().to_owned());
+        let read =
+            tokio::task::spawn_blocking(move || record.scorecard(Some(&name))).await.map_err(std::io::Error::other)?;
+        Ok(read?.ok_or_else(|| std::io::Error::other("the run has no challenges"))?)
+    }
+
+    /// Ends the agent's attempts, and waits until the journal is written.
+    pub async fn sign_off(&self) -> Result<(), RecordError> {
+        self.ledger.write(Change::EndAll(Outcome::Ended));
+        self.ledger.flush().await
+    }
+}
+
+fn name_of(folder: &Path) -> String {
+    folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub(super) const ABOUT_SCORE: &str = "Show how this run stands: for each challenge its state, the attempts under way (`sessions`), the flags that \
+     were graded (`attempts`), the time spent, and when it was solved.";
+
+pub(super) struct Score(pub(super) Arc<Harness>);
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct NoArguments {}
+
+#[async_trait]
+impl Extension for Score {
+    const NAME: &'static str = "ctf-scorecard";
+    const IS_READ_ONLY: bool = true;
+    type Input = NoArguments;
+    type Output = Scorecard;
+
+    fn description(&self) -> String {
+        ABOUT_SCORE.into()
+    }
+
+    async fn call(&self, _: NoArguments, _: &Workbench, _: &Caller) -> Result<Scorecard, ToolError> {
+        let mut scorecard = self.0.scorecard().await.map_err(|error| ToolError::Unavailable(error.to_string()))?;
+        // The cause may quote the file that holds the answer.
+        for standing in scorecard.challenges.iter_mut().filter(|standing| standing.state == State::Broken) {
+            standing.reason = Some("`tinkerbox ctf score` shows the operator why".into());
+        }
+        Ok(scorecard)
+    }
+}
