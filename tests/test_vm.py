@@ -130,6 +130,23 @@ def test_mocks_stubs_and_callers(vm):
     invoke(vm, "callers", stackTraceOverride=frames).has(returnValue="a.B.c(B.kt:7) e a.B")
 
 
+def test_a_failed_initialiser_is_tried_again_with_a_remedy(vm):
+    field = {"className": "app.Needy", "fieldName": "value"}
+    vm.call("vm-get-field", **field).has(error="java.lang.NoClassDefFoundError", missing=["app.Absent"])
+    vm.call("vm-get-field", **field).has(message="Could not initialize class app.Needy")
+    vm.call("vm-get-field", **field, missingClasses="stub").has(value=2, stateLost=None)
+
+
+def test_a_search_for_strings_can_do_without_an_absent_class(vm):
+    def search(**remedy):
+        return vm.call("vm-resolve-strings", className="app.Borrower", **remedy).has(missing=["app.Absent"])
+
+    assert "missingClasses" in search().has(total=0)["unresolved"][0]["reason"]
+    assert search(missingClasses="stub")["strings"][0]["value"] == "zero"
+    mocks = [{"className": "app.Absent", "methodName": "number", "returns": 1}]
+    assert search(mocks=mocks)["strings"][0]["value"] == "one"
+
+
 def test_initialisers_can_be_deferred(vm):
     alone = vm.call("vm-run-clinit", className="app.Outer", allowTransitiveInit=False)
     alone.has(classesInitialized=["app.Outer"], classesDeferred=["app.Inner"], fields={"value": 1})
@@ -138,7 +155,7 @@ def test_initialisers_can_be_deferred(vm):
 
 
 def test_inspecting_runs_nothing(vm):
-    vm.call("vm-inspect", pattern="er$").has(classes=["app.Inner", "app.Outer"], total=2)
+    vm.call("vm-inspect", pattern="(Inn|Out)er$").has(classes=["app.Inner", "app.Outer"], total=2)
     members = vm.call("vm-inspect", className=SAMPLE).has(declaration="public class app.Sample", stdout="")
     assert members["fields"][0]["value"] == "hello" and "value" not in members["fields"][1]
     assert "static native long serial()  // ()J" in members.text
@@ -156,6 +173,7 @@ def test_snippets(vm, release):
     evaluate(vm, "app.Sample.counter += 2; // private").has(returnValue=42, stdout="initialised\n")
     invoke(vm, "next").has(returnValue=43)
     evaluate(vm, 'System.err.print("é")').has(returnType="void", stderr="é")
+    evaluate(vm, "if (true) return; throw new Error();").has(status="done", returnType="void")
     statements = (
         "import app.Sample;\nrecord P(int x) {}\nreturn Stream.of(new P(6)).map(p -> Sample.divide(p.x, 2)).toList()"
     )

@@ -58,8 +58,8 @@ def test_mixed_schemes_on_each_jdk(vm, release):
 
 def test_shapes_that_people_write(handwritten):
     result = handwritten.call(TOOL, className="Shapes")
-    numbered = {"choice": 4, "each": 2, "instance": 3, "cast": 2}
-    single = "local loop changed base64 builder anonymous handle function handler flattened"
+    numbered = {"choice": 4, "each": 2, "instance": 3, "cast": 2, "keyed": 3}
+    single = "local loop changed base64 builder anonymous handle function handler filled flattened"
     assert by_method(result) == {
         "<clinit>": {"field", "grid0", "grid1"},
         **{name: {f"{name}{number}" for number in range(count)} for name, count in numbered.items()},
@@ -69,6 +69,7 @@ def test_shapes_that_people_write(handwritten):
         (each["fieldName"], *each.get("index", [])): each["value"] for each in result["strings"] if "fieldName" in each
     }
     assert fields == {("field",): "field", ("grid", 0, 0): "grid0", ("grid", 1, 1): "grid1"}
+    handwritten.call("vm-get-field", className="Shapes", fieldName="calls").has(value=0)
 
 
 def test_each_failure_has_its_reason_and_stops_nothing(handwritten):

@@ -7,6 +7,7 @@ import java.net.URI;
 import java.nio.ByteBuffer;
 import java.util.*;
 import java.util.regex.*;
+import javax.lang.model.element.TypeElement;
 import javax.lang.model.type.*;
 import javax.tools.*;
 
@@ -39,7 +40,8 @@ public class SnippetCompiler {
   enum Form {
     EXPRESSION("return (", "\n);"),
     STATEMENTS("", "\n"),
-    UNFINISHED_STATEMENTS("", "\n;");
+    UNFINISHED_STATEMENTS("", "\n;"),
+    WITHOUT_RESULT("interface $Body { void run() throws Throwable; } $Body $body = () -> { ", "\n}; $body.run();");
 
     final String before;
     final String after;
@@ -72,16 +74,19 @@ public class SnippetCompiler {
           : verdict;
     }
     Attempt statements = new Attempt(platform, name, code, Form.STATEMENTS);
-    if (statements.parses()) return statements.finish();
+    if (statements.parses()) return statements.orWithoutResult().finish();
     Attempt unfinished = new Attempt(platform, name, code, Form.UNFINISHED_STATEMENTS);
-    if (unfinished.parses()) return unfinished.finish();
+    if (unfinished.parses()) return unfinished.orWithoutResult().finish();
     // The reading that got further is the one that was meant.
     return (expression.firstError() >= statements.firstError() ? expression : statements).finish();
   }
 
   /** One reading of the code. */
   static class Attempt {
+    final JavaFileManager platform;
+    final String name;
     final String code;
+    final Form form;
     final int importsEnd;
     final int inserted;
     final DiagnosticCollector<JavaFileObject> diagnostics = new DiagnosticCollector<>();
@@ -93,7 +98,10 @@ public class SnippetCompiler {
     Attempt(JavaFileManager platform, String name, String code, Form form) throws IOException {
       Matcher imports = IMPORTS.matcher(code);
       String header = String.format(HEADER, name) + form.before;
+      this.platform = platform;
+      this.name = name;
       this.code = code;
+      this.form = form;
       importsEnd = imports.lookingAt() ? imports.end() : 0;
       inserted = header.length();
       String source = code.substring(0, importsEnd) + header + code.substring(importsEnd) + form.after + FOOTER;
@@ -117,6 +125,12 @@ public class SnippetCompiler {
       return errors().isEmpty();
     }
 
+    /** Statements with a bare return need a body that has no result. */
+    Attempt orWithoutResult() throws IOException {
+      if (ownReturns().stream().noneMatch(path -> ((ReturnTree) path.getLeaf()).getExpression() == null)) return this;
+      return new Attempt(platform, name, code + form.after, Form.WITHOUT_RESULT);
+    }
+
     int firstError() {
       return offsetOf(errors().get(0));
     }
@@ -129,7 +143,7 @@ public class SnippetCompiler {
     List<byte[]> finish() throws IOException {
       if (errors().isEmpty()) {
         task.analyze();
-        findResultTypes();
+        ownReturns().forEach(statement -> resultTypes.add(typeOfValue(statement)));
       }
       if (errors().isEmpty()) task.generate();
       if (!errors().isEmpty()) {
@@ -141,46 +155,39 @@ public class SnippetCompiler {
       return verdict;
     }
 
-    /** Notes the type of each of the snippet's own return statements. */
-    void findResultTypes() {
-      Trees trees = Trees.instance(task);
+    /** The snippet's return statements, without those of its lambdas and classes. */
+    List<TreePath> ownReturns() {
+      List<TreePath> found = new ArrayList<>();
       new TreePathScanner<Void, Void>() {
         @Override
         public Void visitReturn(ReturnTree tree, Void unused) {
-          long at = trees.getSourcePositions().getEndPosition(unit, tree) - inserted;
-          ExpressionTree value = tree.getExpression();
-          while (value instanceof ParenthesizedTree inner) value = inner.getExpression();
-          if (value != null && at > importsEnd && at <= code.length() + Form.EXPRESSION.after.length() && isOwn()) {
-            resultTypes.add(nameOf(value));
-          }
-          return null;
-        }
-
-        boolean isOwn() {
+          long end = Trees.instance(task).getSourcePositions().getEndPosition(unit, tree) - inserted;
           int bodies = 0;
           for (Tree around : getCurrentPath()) {
             if (around instanceof MethodTree || around instanceof LambdaExpressionTree) bodies++;
           }
-          return bodies == 1;
-        }
-
-        String nameOf(ExpressionTree value) {
-          TreePath path = new TreePath(getCurrentPath(), value);
-          TypeMirror type = trees.getTypeMirror(path);
-          if (type instanceof ErrorType error) type = trees.getOriginalType(error);
-          return type == null ? "java.lang.Object" : nameOf(type);
-        }
-
-        String nameOf(TypeMirror type) {
-          if (type.getKind().isPrimitive() || type.getKind() == TypeKind.VOID) {
-            return type.getKind().name().toLowerCase(Locale.ROOT);
-          }
-          if (type.getKind() == TypeKind.ARRAY) return nameOf(((ArrayType) type).getComponentType()) + "[]";
-          if (type.getKind() != TypeKind.DECLARED) return "java.lang.Object";
-          var element = (javax.lang.model.element.TypeElement) ((DeclaredType) type).asElement();
-          return task.getElements().getBinaryName(element).toString();
+          if (bodies == 1 && end > importsEnd && end <= code.length() + form.after.length()) found.add(getCurrentPath());
+          return null;
         }
       }.scan(unit, null);
+      return found;
+    }
+
+    String typeOfValue(TreePath statement) {
+      ExpressionTree value = ((ReturnTree) statement.getLeaf()).getExpression();
+      while (value instanceof ParenthesizedTree inner) value = inner.getExpression();
+      Trees trees = Trees.instance(task);
+      TypeMirror type = value == null ? null : trees.getTypeMirror(new TreePath(statement, value));
+      if (type instanceof ErrorType error) type = trees.getOriginalType(error);
+      return type == null ? "java.lang.Object" : nameOf(type);
+    }
+
+    String nameOf(TypeMirror type) {
+      TypeKind kind = type.getKind();
+      if (kind.isPrimitive() || kind == TypeKind.VOID) return kind.name().toLowerCase(Locale.ROOT);
+      if (kind == TypeKind.ARRAY) return nameOf(((ArrayType) type).getComponentType()) + "[]";
+      if (kind != TypeKind.DECLARED) return "java.lang.Object";
+      return task.getElements().getBinaryName((TypeElement) ((DeclaredType) type).asElement()).toString();
     }
 
     /** The error's line and column in the snippet, its message, and that line with a caret. */

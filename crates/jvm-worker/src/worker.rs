@@ -122,7 +122,11 @@ impl Machine<'_> {
             Err(error) => return self.line.send(&refusal(error)),
         };
         let (budget, callers, mut iterations) = (options.max_iterations, options.callers.clone(), None);
+        let has_remedy = !options.mocks.is_empty() || controls.missing_classes == Some(MissingClasses::Stub);
         let mut report = self.vm.call(options, |call| {
+            if has_remedy {
+                call.forget_failed_initializers();
+            }
             let (line, catalog, workspace) = (self.line, &self.catalog, &*self.settings.workspace);
             let mut context = Context { call, line, catalog, workspace, handles, budget, callers, iterations: 0 };
             let result = work(&mut context);

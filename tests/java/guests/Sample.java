@@ -96,3 +96,12 @@ class Outer {
 class Inner {
   static int value = 10;
 }
+
+class Needy {
+  static int value = Absent.number() + 2;
+}
+
+class Borrower {
+  static String own() { return pick(Absent.number()); }
+  static String pick(int index) { return "zero one".split(" ")[index]; }
+}

@@ -133,6 +133,37 @@ public class Shapes {
     }
   }
 
+  void keyed() {
+    calls = 1;
+    use(down("lfzfe1", calls));
+    calls = 2;
+    use(down("mg{gf3", calls));
+    Keys.select(1);
+    use(Keys.reveal("lfzfe3"));
+  }
+
+  void filled() {
+    StringBuilder text = new StringBuilder();
+    Keys.fill(text, "gjmmfe");
+    use(text.toString());
+  }
+
+  static class Keys {
+    static int selected;
+
+    static void select(int key) {
+      selected = key;
+    }
+
+    static String reveal(String hidden) {
+      return down(hidden, selected);
+    }
+
+    static void fill(StringBuilder text, String hidden) {
+      text.append(down(hidden));
+    }
+  }
+
   void flattened() {
     int state = 0, key = 0;
     while (true) {

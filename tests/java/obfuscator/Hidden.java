@@ -51,7 +51,8 @@ public class Hidden {
   }
 
   static String encrypt(String algorithm, String text, long secret) throws Exception {
-    return Base64.getEncoder().encodeToString(cipher(algorithm, Cipher.ENCRYPT_MODE, secret).doFinal(text.getBytes(UTF_8)));
+    byte[] hidden = cipher(algorithm, Cipher.ENCRYPT_MODE, secret).doFinal(text.getBytes(UTF_8));
+    return Base64.getEncoder().encodeToString(hidden);
   }
 
   public static String aes(String hidden, long secret) throws Exception {
@@ -66,7 +67,8 @@ public class Hidden {
     return xor(hidden, key).split(SEPARATOR, -1);
   }
 
-  public static CallSite link(MethodHandles.Lookup caller, String name, MethodType type, String hidden) throws Exception {
+  public static CallSite link(MethodHandles.Lookup caller, String name, MethodType type, String hidden)
+      throws Exception {
     MethodType own = MethodType.methodType(String.class, String.class, Class.class, int.class);
     MethodHandle reveal = MethodHandles.lookup().findStatic(Hidden.class, "linked", own);
     return new ConstantCallSite(MethodHandles.insertArguments(reveal, 0, hidden, caller.lookupClass()).asType(type));

@@ -163,7 +163,9 @@ public class Obfuscator implements Opcodes {
     if (owner.methods.stream().noneMatch(method -> method.name.equals("<clinit>"))) {
       owner.visitMethod(ACC_STATIC, "<clinit>", "()V", null, null).visitInsn(RETURN);
     }
-    owner.methods.stream().filter(it -> it.name.equals("<clinit>")).forEach(it -> it.instructions.insert(code.instructions));
+    for (MethodNode method : owner.methods) {
+      if (method.name.equals("<clinit>")) method.instructions.insert(code.instructions);
+    }
   }
 
   static void call(MethodNode code, String name, String parameters) {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use tinkerbox_jvm::classfile::opcode::*;
 use tinkerbox_jvm::classfile::{ClassFile, Constant, Instruction, MemberRef, Operand, descriptor, flags};
-use tinkerbox_jvm::{Call, Class, Error, Limit, Object, Value};
+use tinkerbox_jvm::{Call, Class, Error, Field, Limit, Object, Value};
 
 use super::arithmetic::{compute, narrow, widen};
 use super::sites::{Target, is_idle_this};
@@ -31,7 +31,7 @@ impl From<String> for Reason {
 impl From<Error> for Reason {
     fn from(error: Error) -> Self {
         let (trace, hint) = match &error {
-            Error::Thrown(thrown) if thrown.stack_trace.contains("ClassNotFoundException") => {
+            Error::Thrown(thrown) if thrown.class == "java.lang.NoClassDefFoundError" => {
                 (&thrown.stack_trace, "; add the class to `classpath`, or try `missingClasses: stub`")
             }
             Error::Thrown(thrown) => (&thrown.stack_trace, ""),
@@ -185,15 +185,20 @@ impl Executor<'_, '_> {
         })
     }
 
-    fn field(&mut self, instruction: &Instruction, member: &MemberRef, operands: &[Value]) -> Result<Value, Reason> {
+    /// With its class initialised.
+    pub(super) fn static_field(&mut self, member: &MemberRef) -> Result<Field, Reason> {
         let owner = self.owner(member)?;
         let field = self.call.find_field(owner, &member.name, &member.descriptor)?;
-        let receiver = if field.is_static() {
-            self.initializers.run(self.call, field.class)?;
-            None
-        } else {
-            Some(receiver(instruction, operands)?)
-        };
+        self.initializers.run(self.call, field.class).map(|()| field)
+    }
+
+    fn field(&mut self, instruction: &Instruction, member: &MemberRef, operands: &[Value]) -> Result<Value, Reason> {
+        if instruction.opcode == GETSTATIC {
+            let field = self.static_field(member)?;
+            return Ok(self.call.peek_field(&field, None)?);
+        }
+        let (owner, receiver) = (self.owner(member)?, Some(receiver(instruction, operands)?));
+        let field = self.call.find_field(owner, &member.name, &member.descriptor)?;
         if let &[_, value] = operands {
             self.call.set_field(&field, receiver, narrow(value, &member.descriptor))?;
         }
@@ -201,9 +206,15 @@ impl Executor<'_, '_> {
     }
 
     fn invoke(&mut self, instruction: &Instruction, member: &MemberRef, operands: &[Value]) -> Result<Value, Reason> {
-        let owner = self.owner(member)?;
+        let owner = self.owner(member);
         if instruction.opcode == INVOKESTATIC || member.name == "<init>" {
-            let method = self.call.find_method(owner, &member.name, &member.descriptor)?;
+            let found = owner.and_then(|owner| Ok(self.call.find_method(owner, &member.name, &member.descriptor)?));
+            let method = match found {
+                Err(_) if instruction.opcode == INVOKESTATIC && *member.class != *self.file.name => {
+                    self.call.link_static(&member.class, &member.name, &member.descriptor)?
+                }
+                found => found?,
+            };
             self.initializers.run(self.call, method.class)?;
             return Ok(self.call.invoke(&method, None, &arguments(&member.descriptor, operands))?);
         }
@@ -217,7 +228,7 @@ impl Executor<'_, '_> {
             let is_primitive = descriptor::result(&member.descriptor).len() == 1;
             return Ok(result.object().filter(|_| is_primitive).and_then(|it| self.call.unbox(it)).unwrap_or(result));
         }
-        let method = self.call.find_method(owner, &member.name, &member.descriptor)?;
+        let method = self.call.find_method(owner?, &member.name, &member.descriptor)?;
         Ok(self.call.invoke(&method, receiver, &arguments)?)
     }
 

@@ -10,6 +10,7 @@ use tinkerbox_jvm::{Caller, Class, Value};
 use super::evaluate::{self, Results, Walk};
 use super::execute::{Executor, Initializers, Reason};
 use super::flow::Flow;
+use super::setup::Setup;
 use super::sites::{Kind, Target, classify, makes_mutable};
 use super::slice::Slice;
 use crate::dotted;
@@ -51,6 +52,12 @@ struct Body<'a> {
     method: &'a Member,
     code: &'a Code<'a>,
     flow: &'a Flow,
+}
+
+/// What the earlier sites of a method have left behind.
+struct Earlier {
+    results: Results,
+    setup: Setup,
 }
 
 pub(super) fn place(class: &str, method: &str, descriptor: &str) -> Place {
@@ -206,20 +213,22 @@ impl<'a, 'b, 'vm> Finder<'a, 'b, 'vm> {
     }
 
     fn search_method(&mut self, body: &Body) {
-        let mut earlier = Results::default();
+        let mut earlier =
+            Earlier { results: Results::default(), setup: Setup::find(body.file, body.flow, &body.method.name) };
         for site in 0..body.flow.steps.len() {
             let Some(kind) = classify(body.file, body.flow.instruction(site)) else { continue };
             if self.is_interrupted() {
-                return;
+                break;
             }
             if body.flow.is_reachable(site) {
                 self.search_site(body, site, kind, &mut earlier);
             }
             self.advance();
         }
+        earlier.setup.undo(self.context.call);
     }
 
-    fn search_site(&mut self, body: &Body, site: usize, kind: Kind, earlier: &mut Results) {
+    fn search_site(&mut self, body: &Body, site: usize, kind: Kind, earlier: &mut Earlier) {
         let kind = if kind == Kind::Untyped && body.is_cast_to_string(site) { Kind::Guest } else { kind };
         let slice = match Slice::of(body.file, body.flow, site) {
             Ok(slice) if body.is_worth_running(site, kind, &slice) => slice,
@@ -249,7 +258,7 @@ impl<'a, 'b, 'vm> Finder<'a, 'b, 'vm> {
         site: usize,
         kind: Kind,
         place: &Place,
-        earlier: &mut Results,
+        earlier: &mut Earlier,
     ) -> Result<Vec<Value>, Reason> {
         // The method would not run before its class's initialiser, which may set up the decryptor. If that fails,
         // it matters only to a site that needs the class. The classes that the slice calls get budgets of their own too.
@@ -277,8 +286,10 @@ impl<'a, 'b, 'vm> Finder<'a, 'b, 'vm> {
         self.context.metered(|call| {
             let mut executor =
                 Executor { call, initializers: &mut self.initializers, file: body.file, class: body.class.clone() };
+            earlier.setup.run_before(&mut executor, body.flow, site, slice);
             if !slice.depends_on_path {
-                return evaluate::straight(&mut executor, body.flow, slice, site, earlier).map(Vec::from_iter);
+                return evaluate::straight(&mut executor, body.flow, slice, site, &mut earlier.results)
+                    .map(Vec::from_iter);
             }
             let mut walk = Walk::new(&executor, body.flow, slice, site);
             walk.run(&mut executor)?;
@@ -328,8 +339,14 @@ impl Body<'_> {
                 let is_text =
                     |&(user, _): &(usize, usize)| classify(self.file, self.flow.instruction(user)) == Some(Kind::Text);
                 // One long string in a field may be a pool of all the others.
-                let cuts = matches!(Target::of(self.file, self.flow.instruction(site)), Target::Member(it) if it.name == "substring");
-                from_guest.all(|member| cuts && member.opcode == GETSTATIC)
+                let called = Target::of(self.file, self.flow.instruction(site));
+                let cuts = matches!(called, Target::Member(it) if it.name == "substring");
+                let gives_parts = |member: &Instruction| {
+                    const PARTS: [&str; 5] = ["V", "C", "[C", "Ljava/lang/StringBuilder;", "Ljava/lang/StringBuffer;"];
+                    let target = Target::of(self.file, member);
+                    member.opcode == INVOKESTATIC && target.result().is_some_and(|result| PARTS.contains(&result))
+                };
+                from_guest.all(|member| cuts && member.opcode == GETSTATIC || gives_parts(member))
                     && (users.is_empty() || !users.iter().all(is_text))
             }
             Kind::Indirect => {

@@ -10,6 +10,7 @@ mod finder;
 mod flow;
 mod frame;
 mod graph;
+mod setup;
 mod sites;
 mod slice;
 
@@ -88,6 +89,8 @@ fn readable(string: &Resolved) -> String {
 impl Search {
     fn run(context: &mut Context, asked: &ResolveStrings, controls: Controls) -> Result<Self> {
         let (class_name, within) = (asked.class_name.clone(), asked.within.clone());
+        // So that a reason names the first cause, and not only that there was one.
+        context.call.forget_failed_initializers();
         let mut finder = Finder::new(context);
         let prefix = class_name.as_ref().map_or(Some(""), |name| name.strip_suffix('*')).map(|it| it.replace('.', "/"));
         match (&prefix, &class_name) {

@@ -5,6 +5,7 @@ mod classes;
 mod error;
 mod mocks;
 mod objects;
+mod remedies;
 mod remote;
 mod value;
 mod vm;

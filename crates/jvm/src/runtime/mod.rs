@@ -17,6 +17,7 @@ mod known;
 mod loading;
 mod objects;
 mod resolve;
+mod retry;
 mod scheduler;
 mod scope;
 mod shims;
