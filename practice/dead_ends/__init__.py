@@ -1,0 +1,1 @@
+"""Wrong ideas, for the playbooks that are races."""
