@@ -21,6 +21,7 @@ const KEYWORDS: &[&str] = &[
     "switch", "case", "in", "of", "new", "get", "set", "string", "int", "byte", "bool", "any", "error", "map",
     "query", "mutation", "html", "body", "div", "span", "table", "img", "input", "button", "hover", "focus", "before",
     "after", "root", "from", "to", "begin", "end", "frac", "sqrt", "section", "label", "cite", "usepackage",
+    "qq", "qw", "qr", "eval", "sub", "keys", "env",
 ];
 /// A body that starts with one of these is no flag, whatever follows.
 const DISCLAIMERS: &[&str] = &["example", "placeholder", "redacted", "dummy"];
@@ -57,6 +58,7 @@ static LIKELY_CODE: LazyLock<RegexSet> = LazyLock::new(|| {
         r"^[!&*]?[A-Za-z_$][A-Za-z0-9_$.:]*(\(.*\)|\[.*\])$",
         r"^[-A-Za-z0-9_.&*]+(, ?[-A-Za-z0-9_.&*]+)+,?$",
         r"^[A-Za-z0-9]+\.\.[A-Za-z0-9]+$|^[a-z_]+(\.[a-z_]+)+$",
+        r"->|::|\{[a-z-]+:|(^|[ (,\[{])[$@%][A-Za-z_(]{2}",
         r"=>|&&|\|\||==.|;.*[=(:]|\\[a-z]{3}|^(return|throw|if|for|while)[ (]",
     ])
 });
@@ -98,6 +100,7 @@ pub(super) fn with_other_prefix(prefix: &str, body: &str, source: Source) -> Opt
     let is_name = |c: char| c.is_ascii_alphabetic() || c == '_' || c == '-';
     if is_among(KEYWORDS, prefix)
         || prefix.ends_with('_')
+        || source == Source::Variable
         || (source == Source::AfterSigil && body.chars().all(|c| is_name(c) || c == ' '))
         || PLAIN_CODE.is_match(body)
         || LIKELY_CODE.is_match(body)

@@ -147,7 +147,8 @@ impl Scanner {
             let Ok(flag) = str::from_utf8(&text[start..brace + length + 2]) else { continue };
             let source = match (encoding, start.checked_sub(1).map(|before| text[before])) {
                 (Some(encoding), _) => Source::Decoded(encoding),
-                (None, Some(b'\\' | b'.' | b'#' | b'$' | b'@' | b'&')) => Source::AfterSigil,
+                (None, Some(b'$')) => Source::Variable,
+                (None, Some(b'\\' | b'.' | b'#' | b'@' | b'&')) => Source::AfterSigil,
                 (None, _) => Source::Output,
             };
             finds.add(flag, source, &self.verifier);

@@ -87,6 +87,9 @@ fn look_alikes_are_dropped_with_their_reason() {
         r"\subsection{Related work}",
         "user_{identifier}",
         "Config{verbose=true}",
+        "$hosts{pop3_server}",
+        "seen{$self->name}",
+        "spin{to{transform:rotate(360deg)}}",
         r#"requests_total{method="get"}"#,
     ];
     let placeholders = [

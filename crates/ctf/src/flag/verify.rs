@@ -29,7 +29,9 @@ pub struct Candidate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     Output,
-    /// In output, after a mark that starts a selector, a variable or a command.
+    /// In output, after a dollar sign.
+    Variable,
+    /// In output, after a mark that may start a selector or a command.
     AfterSigil,
     Decoded(Encoding),
     /// Somebody said that this is the flag.
