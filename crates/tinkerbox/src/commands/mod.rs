@@ -10,6 +10,7 @@ mod operator;
 mod serve;
 mod setup;
 mod tools;
+mod trace;
 mod vm;
 
 use clap::Subcommand;
@@ -28,6 +29,8 @@ pub(crate) enum Command {
     Approve(approve::Approve),
     /// Make one tool call in a fresh session, and wait for its end
     Call(call::Call),
+    /// Trace a Python script or pytest run, and show the path to its failure
+    Trace(trace::Trace),
     /// Run Java code in the sandboxed bytecode interpreter, or recover a jar's strings
     #[command(subcommand)]
     Vm(vm::Vm),
@@ -51,6 +54,7 @@ impl Command {
             Self::Allow(command) => command.run().await,
             Self::Approve(command) => command.run().await,
             Self::Call(command) => command.run().await,
+            Self::Trace(command) => command.run().await,
             Self::Vm(command) => command.run().await,
             Self::Ctf(command) => command.run().await,
             Self::Doctor(command) => command.run().await,

@@ -2,6 +2,7 @@
 
 mod ctf;
 mod files;
+mod tracer;
 mod jvm;
 mod notebook;
 mod workbench;
@@ -57,6 +58,7 @@ impl Tour {
         jvm::prepare(self)?;
         workbench::visit(self, outside).await?;
         files::visit(self).await?;
+        tracer::visit(self).await?;
         jvm::visit(self).await?;
         notebook::visit(self).await?;
         ctf::visit(self).await
