@@ -1,9 +1,24 @@
-"""Starts the tracer. Which modules were loaded before it is noted first, so that the program finds only those."""
+"""Starts the tracer, apart from the program that it will run."""
 
 import sys
 
 preloaded = set(sys.modules)
 
+import builtins  # noqa: E402
+import runpy  # noqa: E402, F401 - the program will share it, so it needs the real built-ins
+from importlib.machinery import SourceFileLoader  # noqa: E402
+from types import ModuleType  # noqa: E402
+
+own_builtins, exec_module = dict(vars(builtins)), SourceFileLoader.exec_module
+
+
+def exec_with_own_builtins(loader: SourceFileLoader, module: ModuleType) -> None:
+    vars(module)["__builtins__"] = own_builtins
+    exec_module(loader, module)
+
+
+SourceFileLoader.exec_module = exec_with_own_builtins  # type: ignore[method-assign,assignment]
 from _tinkerbox.tracer.main import prepare  # noqa: E402
 
+del SourceFileLoader.exec_module
 sys.exit(prepare(preloaded).run())

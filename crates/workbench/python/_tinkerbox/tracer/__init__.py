@@ -1,13 +1,8 @@
 """Runs a program with probes between its basic blocks, and streams what they see to the server.
 
 The program shares this process, so nothing here may run its code, keep its objects alive or rely on what it can
-patch. That is why modules take `__builtins__` from here, and import functions by name.
+patch. That is why functions are imported by name, and why `trace_main.py` gives these modules built-ins of their own.
 """
-
-import builtins
-
-__builtins__ = dict(vars(builtins))  # type: ignore[assignment]
-__all__ = ["TYPE_CHECKING", "__builtins__"]
 
 # Importing `typing` for this would slow every start.
 TYPE_CHECKING = False

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from types import WrapperDescriptorType
 
-from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from . import TYPE_CHECKING
 from .inspection import inherited, is_flat, shape_of
 from .stream import well_formed
-from .values import show
+from .values import Cut, show
 
 if TYPE_CHECKING:
     from types import TracebackType
@@ -65,7 +65,7 @@ def plain_message(error: BaseException) -> str | None:
 def describe(error: BaseException, message: str | None, loader: Loader) -> dict[str, Any]:
     """The place is the deepest one in traced code. Without a message, the arguments stand for it."""
     if message is None:
-        message = ", ".join(show(argument, []) for argument in _arguments_of(error)[:10])
+        message = ", ".join(show(argument, Cut()) for argument in _arguments_of(error)[:10])
     if len(message) > _MAX_MESSAGE:
         message = message[:_MAX_MESSAGE] + "..."
     places = [(_path(entry), entry.tb_lineno) for entry in _entries(error) if not _path(entry).startswith(_OWN_FOLDER)]

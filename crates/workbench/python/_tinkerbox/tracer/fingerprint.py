@@ -7,47 +7,99 @@ so that a large value in a long loop cannot make tracing quadratic.
 from __future__ import annotations
 
 from collections import OrderedDict, deque
+from gc import get_referents
 from marshal import dumps
+from operator import length_hint
 
-from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from . import TYPE_CHECKING
 from .inspection import entries, is_flat, shape_of
 
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Callable
+    from typing import Any, Optional
 
-_FIRST_ALLOWANCE = 8_000_000
+    # From a value and a limit: the fingerprint, the units spent, and those needed.
+    Method = Callable[[Any, int], tuple[Optional[int], int, int]]
+
+PLAIN_CONTAINERS = frozenset(map(id, (list, tuple, dict, set, frozenset)))
+_NUMBERS = frozenset(map(id, (int, float, bool)))
+_PLAIN = PLAIN_CONTAINERS | _NUMBERS | frozenset(map(id, (str, bytes, type(None))))
+_PLAIN_DEPTH = 8
+_FIRST_ALLOWANCE = 5_000_000
 _UNITS_PER_CHECK = 100
-_ALWAYS_AFFORDABLE = 400
-_UNITS_PER_VISIT = 60
+_ALWAYS_AFFORDABLE = 1000
+_UNITS_PER_TYPE_CHECK = 7
+_UNITS_PER_VISIT = 150
 _PIECE = 512
 _OBJECT_DEPTH = 2
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 
 
-def flat_key(items: list[Any]) -> bytes | None:
-    """Bytes that stand for a short list of numbers or strings. The list must be a private copy."""
+class Fingerprints:
+    """Each method gives the fingerprint, or None, and the cost to expect next time."""
+
+    def __init__(self, notify: Callable[[str], None]) -> None:
+        self._allowance = _FIRST_ALLOWANCE
+        self._notify: Callable[[str], None] | None = notify
+
+    def of_plain(self, value: Any, expected_cost: int) -> tuple[int | None, int]:
+        """For built-in containers of numbers and strings, which are compared without a loop in Python."""
+        return self._take(_marshal, value, expected_cost)
+
+    def of_any(self, roots: list[Any], expected_cost: int) -> tuple[int | None, int]:
+        taken = self._take(_walk, roots, expected_cost)
+        if taken[0] is None and self._notify:
+            notify, self._notify = self._notify, None
+            notify(
+                "Some values were too large to compare whole at every step. Those count as changed when their shown "
+                "part or length changes, or when the block assigns into them."
+            )
+        return taken
+
+    def _take(self, method: Method, value: Any, expected_cost: int) -> tuple[int | None, int]:
+        self._allowance += _UNITS_PER_CHECK
+        limit = max(self._allowance // 2, _ALWAYS_AFFORDABLE)
+        if expected_cost > limit:
+            return None, expected_cost
+        fingerprint, spent, needed = method(value, limit)
+        self._allowance = max(self._allowance - spent, 0)
+        return fingerprint, needed
+
+
+def _marshal(value: Any, limit: int) -> tuple[int | None, int, int]:
+    """Goes level by level first, since `marshal` must meet no cycle, no user's object and nothing huge."""
+    level, spent, size = [value], 0, len(value)
+    for _ in range(_PLAIN_DEPTH):
+        if spent + size > limit:
+            return None, spent, spent + size
+        level, spent = get_referents(*level), spent + size
+        if not level or (id(type(level[0])) in _NUMBERS and is_flat(level)):
+            try:
+                data = dumps(value, 2)
+            except ValueError:
+                break
+            spent = max(spent, len(data) // 10)
+            return hash(data), spent, spent
+        if id(type(level[0])) not in _PLAIN:
+            break
+        if spent + len(level) * _UNITS_PER_TYPE_CHECK > limit:
+            return None, spent, spent + len(level) * _UNITS_PER_TYPE_CHECK
+        spent += len(level) * _UNITS_PER_TYPE_CHECK
+        if not _PLAIN.issuperset(map(id, map(type, level))):
+            break
+        size = sum(map(length_hint, level))
+    return None, spent, 0
+
+
+def _flat_key(items: list[Any]) -> bytes | None:
+    """Bytes that stand for a short list of numbers or strings."""
     if not is_flat(items):
         return None
     try:
         # The later format is slower, but writes a long string only once.
-        return dumps(items, 2 if items and type(items[0]) is not str and type(items[0]) is not bytes else 4)
+        return dumps(items, 2 if id(type(items[0])) in _NUMBERS else 4)
     except ValueError:
         return None
-
-
-class Fingerprints:
-    def __init__(self) -> None:
-        self._allowance = _FIRST_ALLOWANCE
-
-    def take(self, roots: list[Any], expected_cost: int) -> tuple[int | None, int]:
-        """The fingerprint, or None if it costs too much now; and what it costs at least."""
-        self._allowance += _UNITS_PER_CHECK
-        limit = max(self._allowance // 4, _ALWAYS_AFFORDABLE)
-        if expected_cost > limit:
-            return None, expected_cost
-        fingerprint, spent, needed = _walk(roots, limit)
-        self._allowance -= spent
-        return fingerprint, needed
 
 
 def _walk(roots: list[Any], limit: int) -> tuple[int | None, int, int]:
@@ -88,9 +140,9 @@ def _walk(roots: list[Any], limit: int) -> tuple[int | None, int, int]:
             items, depth = [item for _, item in shape.attributes(value, _PIECE)], depth + 1
         for start in range(0, len(items), _PIECE):
             piece = items[start : start + _PIECE]
-            key = flat_key(piece)
+            key = _flat_key(piece)
             if key is None:
-                spent += len(piece) * _UNITS_PER_VISIT // 3
+                spent += len(piece) * _UNITS_PER_VISIT // 6
                 if spent > limit:
                     return None, spent, 2 * spent
                 pending += [(item, depth) for item in piece]

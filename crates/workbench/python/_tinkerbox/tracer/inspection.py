@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from _weakref import ref
 from collections import OrderedDict, deque
 from gc import get_referents
 from itertools import islice
 from types import BuiltinFunctionType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
-from weakref import ref
 
-from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from . import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -81,13 +81,14 @@ class Shape:
         shapes[key] = self
 
     def attributes(self, value: object, most: int) -> list[tuple[Any, Any]]:
-        found = self._slot_values(value) if self.slots else []
-        if self.has_dict:
-            try:
-                found += islice(dict.items(_attribute(value, "__dict__")), most)
-            except (AttributeError, TypeError):
-                return found
-        return found
+        """A copy, since another thread may add some."""
+        try:
+            held = _attribute(value, "__dict__") if self.has_dict else {}
+            is_small = type(held) is dict and len(held) <= most
+            found = [*held.items()] if is_small else list(islice(dict.items(held), most))
+        except (AttributeError, TypeError):
+            found = []
+        return self._slot_values(value) + found if self.slots else found
 
     def _slot_values(self, value: object) -> list[tuple[Any, Any]]:
         found, ancestors = [], lineage(type(value))

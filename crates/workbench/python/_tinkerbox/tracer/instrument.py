@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 
-from . import TYPE_CHECKING, __builtins__, syntax  # noqa: F401
+from . import TYPE_CHECKING, syntax
 from .graph import QUIET, Block, Exit, Graph, placed, probe, probes, statement, within
 from .probes import MAX_NAMES, is_shown
 
@@ -143,7 +143,7 @@ class _Scope:
             way.lead_to(block)
         self._exits = []
 
-    def _leave(self, block: Block, place: ast.AST, name: str = "step", *value: ast.expr) -> Any:
+    def _leave(self, block: Block, place: ast.AST, name: str = "step", *value: object) -> Any:
         """A probe that ends `block`, on the way to whatever comes next."""
         way, effects = Exit([block], f" {block.number}"), ast.Constant(None)
         self._effects.append((block, effects))
@@ -208,11 +208,12 @@ class _Scope:
         self._close(out, node)
 
     def _return(self, node: ast.Return, out: Body) -> None:
+        name = node.value.id if self._open is None and isinstance(node.value, ast.Name) else None
         block = self._extend(node.lineno, syntax.last_line(node), [node])
         if node.value is None:
-            out.append(statement(self._leave(block, node, "returning", ast.Constant(None))))
+            out.append(statement(self._leave(block, node, "returning", None, None)))
         else:
-            node.value = self._leave(block, node, "returning", node.value)
+            node.value = self._leave(block, node, "returning", node.value, name)
         out.append(node)
         self._route(self._exits.pop(), node)
 

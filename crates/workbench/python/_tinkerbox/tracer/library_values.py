@@ -8,7 +8,7 @@ from __future__ import annotations
 from gc import get_referents
 from types import WrapperDescriptorType
 
-from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from . import TYPE_CHECKING
 from .inspection import Shape, inherited, label, shape_of
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from os import register_at_fork
 from sys import getrecursionlimit, setrecursionlimit
 from types import CodeType
 
-from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from . import TYPE_CHECKING
 from .graph import PLACEHOLDER, Graph
 from .instrument import CautiousInstrumenter, Instrumenter
 from .stream import well_formed

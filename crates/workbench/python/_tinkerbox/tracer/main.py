@@ -5,14 +5,14 @@ from __future__ import annotations
 import builtins
 import json
 import sys
+from _signal import signal  # type: ignore[import-not-found,unused-ignore]
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from os import _exit, getcwd
 from os.path import abspath, dirname, realpath
-from signal import signal
 from types import ModuleType
 
-from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from . import TYPE_CHECKING
 from .failures import describe, hide_own_frames, plain_message
 from .loading import Loader
 from .probes import Probes

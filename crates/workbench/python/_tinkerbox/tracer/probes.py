@@ -9,10 +9,11 @@ from _thread import get_ident
 from itertools import count
 from sys import _current_frames, _getframe, exc_info
 
-from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from . import TYPE_CHECKING
+from .fingerprint import Fingerprints
 from .recursion import RecursionLimit
-from .values import show
-from .variables import Comparer, Variables
+from .values import Cut, show
+from .variables import Variables
 
 if TYPE_CHECKING:
     from types import FrameType, TracebackType
@@ -55,7 +56,7 @@ class Call(Variables):
                 probes.stream.send(f"e{self.number}\n")
             else:
                 probes.report_exception(frame, error, traceback)
-                probes.stream.send(f"e{self.number}\t!={show(error, [])}\n")
+                probes.stream.send(f"e{self.number}\t!={show(error, Cut())}\n")
         finally:
             probes.latest = None
             del probes.calls[id(frame)]
@@ -71,7 +72,7 @@ class Probes:
         self._write = stream.try_write
         self._numbers = count(1)
         self._names: dict[int, Names] = {}
-        self._comparer = Comparer(stream.notify)
+        self._fingerprints = Fingerprints(stream.notify)
         self._recursion = RecursionLimit()
         self._main_thread = get_ident()
 
@@ -91,7 +92,7 @@ class Probes:
             code = frame.f_code
             every = dict.fromkeys(code.co_varnames + code.co_cellvars + code.co_freevars)
             names = self._names[scope] = tuple(filter(is_shown, every))[:MAX_NAMES]
-        call = Call(frame, names, self._comparer)
+        call = Call(frame, names, self._fingerprints)
         call.probes, call.depth, call.number = self, depth, str(next(self._numbers))
         thread = 0 if get_ident() == self._main_thread else get_ident()
         fields = call.changes(frame, names, ())
@@ -117,12 +118,16 @@ class Probes:
         self.step(tag, effects, "", 2)
         return value
 
-    def returning(self, value: T, tag: str, effects: Effects) -> T:
-        self.step(tag, effects, f"\t>={show(value, [])}", 2)
+    def returning(self, value: T, name: str | None, tag: str, effects: Effects) -> T:
+        """`name` is given if the block only returns that variable, whose text may then be at hand."""
+        call = self.latest
+        known = call and name and call.watched.get(name)
+        is_fresh = known and call is self.calls[id(_getframe(1))] and not call.is_volatile
+        self.step(tag, effects, f"\t>={known[0] if known and is_fresh else show(value, Cut())}", 2)
         return value
 
     def yielding(self, value: T, tag: str, effects: Effects) -> T:
-        self.step(tag, effects, f"\t^={show(value, [])}", 2)
+        self.step(tag, effects, f"\t^={show(value, Cut())}", 2)
         return value
 
     def begin(self, tag: str) -> None:
@@ -158,7 +163,7 @@ class Probes:
 
     def report_exception(self, frame: FrameType, error: BaseException, traceback: TracebackType | None) -> None:
         line = traceback.tb_lineno if traceback is not None and traceback.tb_frame is frame else frame.f_lineno
-        self._report_partial_block(frame, line, f"\t!={show(error, [])}")
+        self._report_partial_block(frame, line, f"\t!={show(error, Cut())}")
 
     def report_stacks(self, main_frame: FrameType | None) -> None:
         """Records the blocks that are running now, outermost first, and the main thread's last."""

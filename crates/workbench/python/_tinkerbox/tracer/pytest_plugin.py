@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from os import fspath, stat
 
-from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from . import TYPE_CHECKING
 from .failures import describe, plain_message
 from .stream import well_formed
 

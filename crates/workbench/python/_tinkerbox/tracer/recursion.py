@@ -6,7 +6,7 @@ import sys
 from operator import index
 from sys import getrecursionlimit, setrecursionlimit
 
-from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from . import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from typing import SupportsIndex

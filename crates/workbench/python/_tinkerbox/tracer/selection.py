@@ -8,8 +8,6 @@ from fnmatch import translate
 from os import __file__ as _os_file
 from os.path import abspath, dirname
 
-from . import __builtins__  # noqa: F401
-
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
 

@@ -11,24 +11,22 @@ from json import JSONEncoder
 from mmap import mmap
 from os import close, dup, fstat, read, register_at_fork, write
 
-from ..channel import FIRST_PRIVATE_DESCRIPTOR, private_copy
-from . import __builtins__  # noqa: F401
-
 _SOCKET, _MEMORY = 3, 4
+_FIRST_PRIVATE_DESCRIPTOR = 200
 _FIRST_RECORD = 1
 _LOCK_PATIENCE_SECONDS = 10
 _to_json = JSONEncoder(separators=(",", ":")).encode
 
 
-def _map_out_of_the_way(descriptor: int) -> mmap:
-    """`mmap` keeps a copy of the descriptor under the lowest free number, which the program expects to get."""
-    fillers = [dup(descriptor)]
-    while fillers[-1] < FIRST_PRIVATE_DESCRIPTOR - 1:
-        fillers.append(dup(descriptor))
-    memory = mmap(descriptor, 0)
-    for filler in [descriptor, *fillers]:
+def _open_out_of_the_way() -> tuple[int, mmap]:
+    """The socket and the memory, under high numbers: the program expects its first file to be descriptor 3."""
+    fillers = [_SOCKET, _MEMORY]
+    while fillers[-1] < _FIRST_PRIVATE_DESCRIPTOR - 1:
+        fillers.append(dup(_MEMORY))
+    opened = dup(_SOCKET), mmap(_MEMORY, 0)
+    for filler in fillers:
         close(filler)
-    return memory
+    return opened
 
 
 def well_formed(text: str) -> str:
@@ -37,10 +35,8 @@ def well_formed(text: str) -> str:
 
 class Stream:
     def __init__(self) -> None:
-        self._socket = private_copy(_SOCKET)
+        self._socket, self._memory = _open_out_of_the_way()
         self._socket_inode = fstat(self._socket).st_ino
-        self._memory = _map_out_of_the_way(_MEMORY)
-        close(_SOCKET)
         self._memory.seek(_FIRST_RECORD)
         self._lock = RLock()
         self._is_open = True

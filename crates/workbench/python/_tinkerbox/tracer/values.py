@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import OrderedDict, defaultdict, deque
 from itertools import islice
 
-from . import TYPE_CHECKING, __builtins__  # noqa: F401
+from . import TYPE_CHECKING
 from .inspection import Shape, entries, inherited, label, shapes
 from .library_values import library_text
 
@@ -16,20 +16,32 @@ if TYPE_CHECKING:
     from typing import Any
 
 ROOM = 200
-# Up to here an integer fits the room.
+# Between these an integer fits the room.
 LARGE = 10**ROOM
-# In `cut`: an object was too deep to look into; a value may change when it is only read.
-TOO_DEEP, VOLATILE = object(), object()
+SMALL = -LARGE
 
 _HARD_LIMIT = 2 * ROOM
 _LEAST_ROOM = 24
 # A container takes one level, and an object two.
 _DEPTH = 4
 _BRACKETS = {list: ("[", "]"), tuple: ("(", ")"), set: ("{", "}"), frozenset: ("{", "}"), deque: ("[", "]")}
+_MAX_PREFIXES = 10_000
+_prefixes: dict[str, str] = {}
 _arguments_of = vars(BaseException)["args"].__get__
 
 
-def show(value: object, cut: list[Any]) -> str:
+class Cut(list["Any"]):
+    """The parts of a value that are not shown whole."""
+
+    # An object was too deep to look into.
+    is_deep = False
+    # Reading the value may change it.
+    is_volatile = False
+
+
+def show(value: object, cut: Cut) -> str:
+    if type(value) is int and SMALL < value < LARGE:
+        return repr(value)
     text = _show(value, ROOM, _DEPTH, cut, ())
     if len(text) > _HARD_LIMIT:
         cut.append(value)
@@ -37,10 +49,10 @@ def show(value: object, cut: list[Any]) -> str:
     return text
 
 
-def _show(value: Any, room: int, depth: int, cut: list[Any], around: tuple[int, ...]) -> str:
+def _show(value: Any, room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> str:
     kind = type(value)
     if kind is int:
-        if -LARGE < value < LARGE:
+        if SMALL < value < LARGE:
             return repr(value)
         cut.append(value)
         bits = value.bit_length()
@@ -56,7 +68,7 @@ def _show(value: Any, room: int, depth: int, cut: list[Any], around: tuple[int, 
     return text
 
 
-def _text(value: Any, room: int, cut: list[Any]) -> str:
+def _text(value: Any, room: int, cut: Cut) -> str:
     text = repr(value[:room])
     if len(value) <= room and len(text) <= 2 * room:
         return text
@@ -95,20 +107,20 @@ def _code(value: Any, shape: Shape, *_: object) -> str:
     return f"<{shape.name}>"
 
 
-def _member(value: Any, shape: Shape, room: int, depth: int, cut: list[Any], around: tuple[int, ...]) -> str:
+def _member(value: Any, shape: Shape, room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> str:
     known = {name: item for name, item in shape.attributes(value, 8) if type(name) is str}
     if type(known.get("_name_")) is str:
         return f"{shape.name}.{label(known['_name_'])}"
     return f"{shape.name}({_show(known.get('_value_'), room, depth - 1, cut, around) if depth > 0 else '...'})"
 
 
-def _library(value: Any, shape: Shape, room: int, depth: int, cut: list[Any], around: tuple[int, ...]) -> str:
+def _library(value: Any, shape: Shape, room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> str:
     describe = library_text(shape)
     text = describe and describe(value, shape, lambda part: _show(part, room, depth - 1, cut, around), cut)
     return text if text and depth > -2 and text.isprintable() else f"<{shape.name}>"
 
 
-def _derived_scalar(value: Any, shape: Shape, room: int, depth: int, cut: list[Any], around: tuple[int, ...]) -> str:
+def _derived_scalar(value: Any, shape: Shape, room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> str:
     if shape.base is bytearray:
         size = bytearray.__len__(value)
         head = bytes(bytearray.__getitem__(value, slice(room // 4)))
@@ -120,13 +132,13 @@ def _derived_scalar(value: Any, shape: Shape, room: int, depth: int, cut: list[A
     return f"{shape.name}({_show(plain, room, depth, cut, around)})"
 
 
-def _items(items: list[Any], size: int, room: int, depth: int, cut: list[Any], around: tuple[int, ...]) -> list[str]:
+def _items(items: list[Any], size: int, room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> list[str]:
     parts = []
     for item in items:
         if room <= 0:
             break
         size -= 1
-        if type(item) is int and -LARGE < item < LARGE:
+        if type(item) is int and SMALL < item < LARGE:
             text = repr(item)
         else:
             text = _show(item, max(room // 2 if size else room, _LEAST_ROOM), depth, cut, around)
@@ -135,34 +147,45 @@ def _items(items: list[Any], size: int, room: int, depth: int, cut: list[Any], a
     return parts
 
 
-def _fields(pairs: list[tuple[Any, Any]], room: int, depth: int, cut: list[Any], around: tuple[int, ...]) -> list[str]:
+def _prefix(name: str) -> str:
+    """What stands before an attribute's value; nothing for one that is left out."""
+    if len(_prefixes) > _MAX_PREFIXES:
+        _prefixes.clear()
+    prefix = _prefixes[name] = "" if name[:2] == "__" == name[-2:] else f"{label(name)}="
+    return prefix
+
+
+def _fields(pairs: list[tuple[Any, Any]], room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> list[str]:
+    """The commonest cases are written out here, since most of the tracer's time goes to this loop."""
     parts = []
     for name, item in pairs:
-        if type(name) is not str or name[:2] == "__" == name[-2:]:
+        if type(name) is not str or not (prefix := _prefixes.get(name) or _prefix(name)):
             continue
         if room <= 0:
             cut.append([item for _, item in pairs])
             parts.append("...")
             break
-        if not name.isidentifier():
-            name = label(name)
-        if item is None or (type(item) is int and -LARGE < item < LARGE):
-            text = f"{name}={item}"
+        if item is None or (type(item) is int and SMALL < item < LARGE):
+            text = f"{prefix}{item}"
+        elif (shape := shapes.get(id(type(item)))) is None or shape.show is not _instance:
+            text = prefix + _show(item, room * 2 // 3 + _LEAST_ROOM, depth, cut, around)
+        elif depth > 0:
+            text = prefix + _instance(item, shape, room * 2 // 3 + _LEAST_ROOM, depth, cut, around)
         else:
-            text = f"{name}={_show(item, room * 2 // 3 + _LEAST_ROOM, depth, cut, around)}"
+            cut.is_deep, text = True, f"{prefix}{shape.name}(...)"
         parts.append(text)
         room -= len(text) + 2
     return parts
 
 
-def _instance(value: Any, shape: Shape, room: int, depth: int, cut: list[Any], around: tuple[int, ...]) -> str:
+def _instance(value: Any, shape: Shape, room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> str:
     if depth <= 0:
-        cut.append(TOO_DEEP)
+        cut.is_deep = True
         return f"{shape.name}(...)"
     return f"{shape.name}({', '.join(_fields(shape.attributes(value, ROOM), room, depth - 2, cut, around))})"
 
 
-def _exception(value: Any, shape: Shape, room: int, depth: int, cut: list[Any], around: tuple[int, ...]) -> str:
+def _exception(value: Any, shape: Shape, room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> str:
     if depth <= 0:
         return f"{shape.name}(...)"
     arguments = list(_arguments_of(value)[:ROOM])
@@ -173,7 +196,7 @@ def _exception(value: Any, shape: Shape, room: int, depth: int, cut: list[Any], 
     return f"{shape.name}({', '.join(parts)})"
 
 
-def _sequence(value: Any, shape: Shape, room: int, depth: int, cut: list[Any], around: tuple[int, ...]) -> str:
+def _sequence(value: Any, shape: Shape, room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> str:
     base = shape.base
     size = base.__len__(value)
     opening, closing = _BRACKETS[base]
@@ -197,7 +220,7 @@ def _sequence(value: Any, shape: Shape, room: int, depth: int, cut: list[Any], a
     return _named(text, value, shape, room, depth, cut, around)
 
 
-def _mapping(value: Any, shape: Shape, room: int, depth: int, cut: list[Any], around: tuple[int, ...]) -> str:
+def _mapping(value: Any, shape: Shape, room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> str:
     if id(value) in around:
         return "{...}"
     around = (*around, id(value))
@@ -215,11 +238,11 @@ def _mapping(value: Any, shape: Shape, room: int, depth: int, cut: list[Any], ar
     if type(value) is dict:
         return text
     if issubclass(type(value), defaultdict):
-        cut.append(VOLATILE)
+        cut.is_volatile = True
     return _named(text, value, shape, room, depth, cut, around)
 
 
-def _named(text: str, value: Any, shape: Shape, room: int, depth: int, cut: list[Any], around: tuple[int, ...]) -> str:
+def _named(text: str, value: Any, shape: Shape, room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> str:
     """A container under its class's name, with the attributes that a subclass may have."""
     pairs = shape.attributes(value, ROOM) if depth > 0 else []
     parts = [text, *_fields(pairs, max(room - len(text), _LEAST_ROOM), depth - 2, cut, around)]

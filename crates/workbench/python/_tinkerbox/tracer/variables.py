@@ -4,48 +4,28 @@ from __future__ import annotations
 
 from sys import version_info
 
-from . import TYPE_CHECKING, __builtins__  # noqa: F401
-from .fingerprint import Fingerprints, flat_key
+from . import TYPE_CHECKING
+from .fingerprint import PLAIN_CONTAINERS, Fingerprints
 from .inspection import Shape, shapes
-from .values import LARGE, TOO_DEEP, VOLATILE, show
+from .values import LARGE, SMALL, Cut, show
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import FrameType
     from typing import Any
 
 _OPTIMIZED = 1
-_SHORT_LIST = 256
 _NOTHING = object()
 _HAS_SNAPSHOTS = version_info < (3, 13)
-
-
-class Comparer:
-    """What the calls of one run share."""
-
-    def __init__(self, notify: Callable[[str], None]) -> None:
-        self._fingerprints = Fingerprints()
-        self._notify: Callable[[str], None] | None = notify
-
-    def fingerprint(self, roots: list[Any], expected_cost: int) -> tuple[int | None, int]:
-        taken = self._fingerprints.take(roots, expected_cost)
-        if taken[0] is None and self._notify:
-            notify, self._notify = self._notify, None
-            notify(
-                "Some values were too large to compare whole at every step. Those count as changed when their shown "
-                "part or length changes, or when the block assigns into them."
-            )
-        return taken
 
 
 class Variables:
     """A call's variables as last reported. Only numbers and strings are held, so no lifetime grows."""
 
-    __slots__ = ("_comparer", "_namespace", "_scalars", "_snapshot", "is_volatile", "names", "watched")
+    __slots__ = ("_fingerprints", "_namespace", "_scalars", "_snapshot", "is_volatile", "names", "watched")
 
-    def __init__(self, frame: FrameType, names: tuple[str, ...], comparer: Comparer) -> None:
+    def __init__(self, frame: FrameType, names: tuple[str, ...], fingerprints: Fingerprints) -> None:
         self.names = names
-        self._comparer = comparer
+        self._fingerprints = fingerprints
         self._scalars: dict[str, Any] = {}
         # For values that may change in place: the text, the fingerprint of the rest, and that fingerprint's cost.
         self.watched: dict[str, tuple[str, object, int]] = {}
@@ -65,18 +45,19 @@ class Variables:
         snapshot, kept = self._snapshot, None
         if snapshot:
             kept = snapshot.copy()
-        scalars, fields = self._scalars, ""
+        scalars, watched, fields = self._scalars, self.watched, ""
         try:
             get = frame.f_locals.get if self._namespace is None else dict.get.__get__(self._namespace)
             for name in names:
                 value = get(name, _NOTHING)
                 old = scalars.get(name, _NOTHING)
-                if type(value) is int and type(old) is int and -LARGE < value < LARGE:
-                    if value != old:
-                        scalars[name] = value
-                        fields = f"{fields}\t{name}={value}"
-                elif value is not old or name in self.watched:
+                if value is old and name not in watched:
+                    continue
+                if type(value) is not int or name in watched or not SMALL < value < LARGE:
                     fields += self._change(name, value, old, stores)
+                elif type(old) is not int or value != old:
+                    scalars[name] = value
+                    fields = f"{fields}\t{name}={value}"
             return fields
         finally:
             # Reading `f_locals` fills the dictionary that `locals()` returns, which would keep deleted objects alive.
@@ -93,7 +74,7 @@ class Variables:
                 self.watched.pop(name, None)
             elif kind is type(old) and (value == old if kind is not float else _same_float(value, old)):
                 return ""
-            return f"\t{name}={value!r}" if kind is float else f"\t{name}={show(value, [])}"
+            return f"\t{name}={value!r}" if kind is float else f"\t{name}={show(value, Cut())}"
         if old is not _NOTHING:
             del self._scalars[name]
         if value is _NOTHING or (shapes.get(id(kind)) or Shape(kind)).is_code:
@@ -102,34 +83,22 @@ class Variables:
 
     def _change_in_place(self, name: str, value: Any, stores: tuple[str, ...]) -> str:
         old_text, old_fingerprint, cost = self.watched.get(name) or ("", None, 0)
-        if (type(value) is list or type(value) is tuple) and len(value) <= _SHORT_LIST:
-            key = flat_key(list(value))
-            if key is not None:
-                whole = hash((key, type(value)))
-                if whole == old_fingerprint:
-                    return ""
-                text = show(value, [])
-                self.watched[name] = (text, whole, 0)
-                return f"\t{name}={text}" if text != old_text or "..." in text else ""
-        cut: list[Any] = []
-        text, fingerprint = show(value, cut), None
-        has_changed = text != old_text
-        if cut:
-            roots = [part for part in cut if part is not TOO_DEEP and part is not VOLATILE]
-            is_partly_unknown = False
-            if len(roots) < len(cut):
-                markers = set(map(id, cut))
-                is_partly_unknown = id(TOO_DEEP) in markers
-                self.is_volatile |= id(VOLATILE) in markers
-            if roots:
-                fingerprint, cost = self._comparer.fingerprint(roots, cost)
-                if fingerprint is None or old_fingerprint is None:
-                    is_partly_unknown = True
-                elif fingerprint != old_fingerprint:
-                    has_changed = True
-            has_changed = has_changed or (is_partly_unknown and name in stores)
+        fingerprint, cut = None, Cut()
+        if id(type(value)) in PLAIN_CONTAINERS:
+            # Quicker than showing it, and often all that is needed.
+            fingerprint, cost = self._fingerprints.of_plain(value, cost)
+            if fingerprint is not None and fingerprint == old_fingerprint:
+                return ""
+        text = show(value, cut)
+        if cut and fingerprint is None:
+            fingerprint, cost = self._fingerprints.of_any(cut, cost)
         self.watched[name] = (text, fingerprint, cost if cut else 0)
-        return f"\t{name}={text}" if has_changed else ""
+        self.is_volatile |= cut.is_volatile
+        is_compared = fingerprint is not None and old_fingerprint is not None
+        if text != old_text or (cut and is_compared and fingerprint != old_fingerprint):
+            return f"\t{name}={text}"
+        is_partly_unknown = cut.is_deep or (cut and not is_compared)
+        return f"\t{name}={text}" if is_partly_unknown and name in stores else ""
 
 
 def _namespace_of(frame: FrameType) -> dict[str, Any]:

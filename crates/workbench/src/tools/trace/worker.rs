@@ -22,7 +22,6 @@ macro_rules! sources {
 const SOURCES: &[(&str, &str)] = sources![
     "trace_main.py",
     "_tinkerbox/__init__.py",
-    "_tinkerbox/channel.py",
     "_tinkerbox/tracer/__init__.py",
     "_tinkerbox/tracer/failures.py",
     "_tinkerbox/tracer/fingerprint.py",
