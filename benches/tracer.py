@@ -52,7 +52,7 @@ def work(size=2000):
 """,
     "library calls": """
 import difflib, json, re, textwrap, zlib
-def work(rounds=150):
+def work(rounds=400):
     size = 0
     for i in range(rounds):
         rows = [{"id": n, "name": f"row {n * i}"} for n in range(400)]

@@ -251,6 +251,7 @@ def test_files_are_read_as_python_reads_them(server):
     server.write("a b/latin.py", b"# coding: latin-1\r\nword = '\xe9'\r\n")
     server.write("a b/json.py", "\ufeffif 1:\r\n\tmine = 'é'\x0c".encode())
     server.write("a b/chain.py", "x = 0\nif x: pass\n" + "elif x: pass\n" * 400)
+    server.write("a b/tokenize.py", "raise SystemExit('not for the tracer')")
     server.write("a b/other.py", "ran = 1")
     server.write("a b/main.py", "import chain, json, latin, runpy\nrunpy.run_path('a b/other.py')")
     trace = Trace(server, script="a b/main.py").has(status="passed", notice=None)
@@ -331,6 +332,14 @@ def test_pytest_failures_keep_their_steps_and_point_to_suspects(server):
     assert [block["hits"] for block in trace.all("blocks", function="spin", test="test_spin")] == [501, 500]
     assert len(trace.all("tests", blockId=best["blockId"])) == 3
     assert trace.all("tests", test="test_fixture")[0]["exception"]["message"] == "no disk"
+
+
+def test_the_wording_of_a_failure_hides_neither_its_steps_nor_its_suspects(server):
+    server.write("box.py", "class Box:\n    def __repr__(self):\n        return 'Box'\ndef fail(box):\n    box.absent")
+    server.write("test_box.py", "from box import *\ndef test_good(): Box()\ndef test_bad(): fail(Box())")
+    trace = Trace(server, pytest=[])
+    assert trace.all("steps", function="__repr__") and trace.result["steps"][-1]["function"] == "test_bad"
+    assert trace.all("suspects")[0]["function"] == "fail"
 
 
 def test_a_test_that_hangs_is_the_failing_one(server):

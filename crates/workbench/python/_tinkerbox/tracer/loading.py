@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
+import re
 import runpy
 from _thread import RLock  # type: ignore[attr-defined,unused-ignore]
 from importlib.machinery import SourceFileLoader
-from importlib.util import decode_source
 from os import register_at_fork
 from sys import getrecursionlimit, setrecursionlimit
 from types import CodeType
@@ -23,9 +23,22 @@ if TYPE_CHECKING:
     from .probes import Probes
     from .selection import Selection
 
+_CODING = re.compile(rb"(?:[ \t\f]*(?:#.*)?\r?\n)??[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)")
 _SOURCE_PIECE = 1 << 15
 # A chain of `elif` is as deep as it is long.
 _EXTRA_RECURSION = 4000
+
+
+def _decoded(source: str | bytes) -> str:
+    """`importlib` would import `tokenize` for this, and so perhaps the program's own `token.py`."""
+    if isinstance(source, str):
+        return source
+    declaration = _CODING.match(source)
+    try:
+        return source.decode(declaration[1].decode() if declaration else "utf-8", "replace").removeprefix("\ufeff")
+    except LookupError:
+        # Python's own spellings, such as `utf-8-unix`.
+        return source.decode("utf-8", "replace")
 
 
 def _as_it_is(_tree: ast.Module) -> None:
@@ -94,7 +107,7 @@ class Loader:
                 self._first_numbers[key] = (graph.first_scope, graph.first_block)
                 self._next_scope += len(graph.scopes)
                 self._next_block += len(graph.blocks)
-                self._publish(name, source if isinstance(source, str) else decode_source(source), graph)
+                self._publish(name, _decoded(source), graph)
             return code
         # If the fault is the file's own, this raises it.
         code = compile(source, path, "exec", dont_inherit=True)

@@ -17,7 +17,7 @@ from .failures import describe, hide_own_frames, plain_message
 from .loading import Loader
 from .probes import Probes
 from .pytest_plugin import Plugin, instrument_before
-from .selection import Selection
+from .selection import STANDARD_LIBRARY, Selection
 from .stream import Stream, well_formed
 
 if TYPE_CHECKING:
@@ -31,9 +31,11 @@ _REQUEST = 5
 def prepare(preloaded: set[str]) -> Program:
     with open(_REQUEST, "rb") as file:
         request = json.load(file)
-    program = Program(request)
+    program, shared = Program(request), {"runpy", *sys.builtin_module_names}
+    if request["code"] is not None:
+        shared.add(import_module("linecache").__name__)
     # The program gets its own copies of the modules that the tracer uses, or its own files of those names.
-    for name in set(sys.modules) - preloaded - {"runpy", *sys.builtin_module_names}:
+    for name in set(sys.modules) - preloaded - shared:
         del sys.modules[name]
     return program
 
@@ -147,6 +149,8 @@ class Program:
         if show is not sys.__excepthook__ or not (message is None or is_snippet):
             show(type(error), error, traceback)
             return
+        # None of the program's own files may stand in for this module, or for what it imports.
+        sys.path[:0] = [STANDARD_LIBRARY]
         summary = import_module("traceback").TracebackException(type(error), error, traceback)
         if message is None:
             self._stream.tell("message", describe(error, str(summary), self._loader)["message"])

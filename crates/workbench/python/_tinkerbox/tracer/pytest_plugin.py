@@ -65,6 +65,9 @@ class Plugin:
         self._outcome = "passed"
         self._stream.tell("test", well_formed(nodeid[:_MAX_ID]))
 
+    def pytest_runtest_makereport(self) -> None:
+        self._stream.tell("reporting", None)
+
     def pytest_runtest_logreport(self, report: Any) -> None:
         # A skipped subtest does not make its test a skipped one.
         is_subtest = hasattr(report, "context")

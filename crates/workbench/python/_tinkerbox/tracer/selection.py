@@ -8,6 +8,7 @@ from fnmatch import translate
 from os import __file__ as _os_file
 from os.path import abspath, dirname
 
+STANDARD_LIBRARY = dirname(_os_file)
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
 
@@ -22,7 +23,6 @@ def _matcher(globs: list[str]) -> re.Pattern[str] | None:
 class Selection:
     def __init__(self, workspace: str, include: list[str], exclude: list[str]) -> None:
         self._workspace = workspace.rstrip("/") + "/"
-        self._standard_library = dirname(_os_file) + "/"
         self._include, self._exclude = _matcher(include), _matcher(exclude)
         self._chosen: set[str] = set()
         self.has_unused_include = bool(include)
@@ -41,7 +41,7 @@ class Selection:
         if self._include and any(map(self._include.match, self._spellings(path))):
             self.has_unused_include = False
             return True
-        if not path.startswith(self._workspace) or path.startswith(self._standard_library):
+        if not path.startswith(self._workspace) or path.startswith(STANDARD_LIBRARY + "/"):
             return path in self._chosen
         return path in self._chosen or _PACKAGE_FOLDERS.isdisjoint(self.name(path).split("/"))
 

@@ -54,6 +54,7 @@ pub(super) struct Recorder {
     threads: BTreeMap<u64, u32>,
     /// The hits of the test that is under way, which is the last of the trace's.
     test_hits: Option<BTreeMap<u32, u64>>,
+    steps_before_report: Option<u64>,
     pub(super) notices: Vec<String>,
     pub(super) has_finished: bool,
     pub(super) refusal: Option<ToolError>,
@@ -68,6 +69,7 @@ impl Recorder {
             running_bytes: 0,
             threads: BTreeMap::new(),
             test_hits: None,
+            steps_before_report: None,
             notices: Vec::new(),
             has_finished: false,
             refusal: None,
@@ -148,9 +150,11 @@ impl Recorder {
                 self.test_hits = Some(BTreeMap::new());
             }
             News::Outcome(outcome) => self.end_test(outcome),
+            News::Reporting(()) => self.steps_before_report = Some(self.trace.total_steps),
             News::Failure(exception) => {
-                self.kept.pin(self.trace.total_steps);
-                self.trace.first_failure.get_or_insert(self.trace.total_steps);
+                let steps = self.steps_before_report.unwrap_or(self.trace.total_steps);
+                self.kept.pin(steps);
+                self.trace.first_failure.get_or_insert(steps);
                 let exception = exception.filter(|_| length < 32 * MAX_VALUE_BYTES)?;
                 self.trace.exception.get_or_insert_with(|| exception.clone());
                 self.reserve(length).and(self.test_hits.as_ref())?;
@@ -192,6 +196,7 @@ impl Recorder {
     }
 
     fn end_test(&mut self, outcome: TestOutcome) {
+        self.steps_before_report = None;
         let Some(hits) = self.test_hits.take() else { return };
         for block in hits.keys() {
             let block = &mut self.trace.blocks[*block as usize];

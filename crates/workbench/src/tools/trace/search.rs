@@ -144,8 +144,11 @@ impl<'a> Search<'a> {
             suspect.score = Some((failing * failing / (failures * (failing + passing))).sqrt());
         }
         suspects.sort_by_cached_key(|suspect| {
-            let name = file_name(&trace.file_of(trace.scope_of(suspect.block)).path);
-            let is_test_code = name.is_some_and(|name| name == "conftest.py" || test_files.contains(name));
+            let scope = trace.scope_of(suspect.block);
+            let name = file_name(&trace.file_of(scope).path);
+            // pytest calls `__repr__` to word a failure.
+            let is_test_code =
+                scope.name == "__repr__" || name.is_some_and(|name| name == "conftest.py" || test_files.contains(name));
             // The bits of positive numbers are in their order.
             (Reverse(suspect.score.map(f64::to_bits)), is_test_code, trace.blocks[suspect.block as usize].raises == 0)
         });

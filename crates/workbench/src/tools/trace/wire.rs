@@ -47,6 +47,8 @@ pub(super) enum News {
     Scope(NewScope),
     Test(String),
     Outcome(TestOutcome),
+    /// pytest begins a report, for which it may call the program's `__repr__` methods.
+    Reporting(()),
     Failure(Option<Exception>),
     /// A better text for the first failure's exception.
     Message(String),
