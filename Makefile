@@ -1,6 +1,7 @@
 VENV := target/venv
 RUNTIME_PACKAGES := bubblewrap ca-certificates gcc gdb libc6-dev python3 python3-venv
 TEST_PACKAGES := file git p7zip procps zstd $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
+TEST_PACKAGES := chromium git procps $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
 
 .PHONY: demo test lint bench docs setup test-tools
 
@@ -28,6 +29,7 @@ bench: setup test-tools
 	$(VENV)/bin/pip install --quiet -r benches/requirements.txt
 	$(VENV)/bin/python benches/shell_and_python.py
 	$(VENV)/bin/python benches/notebook.py
+	$(VENV)/bin/python benches/tracer.py
 	PYTHONPATH=tests $(VENV)/bin/python benches/jvm.py
 	$(VENV)/bin/python benches/flag_scan.py
 	$(VENV)/bin/python benches/routing.py

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import subprocess
 import sys
-from pathlib import Path
+import time
 
 from measure import Client, print_table, serve
 
@@ -87,8 +87,8 @@ print(time.process_time(), open("/proc/self/status").read().split("VmHWM:")[1].s
 
 
 def server_seconds(client: Client) -> float:
-    threads = Path(f"/proc/{client.process.pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+    # The clock that `clock_getcpuclockid` would give, which Python does not offer.
+    return time.clock_gettime(~client.process.pid << 3 | 2)
 
 
 def alone(client: Client, source: str) -> float:

@@ -5,6 +5,7 @@ mod files;
 mod tracer;
 mod jvm;
 mod notebook;
+mod tracer;
 mod workbench;
 
 use std::path::Path;
