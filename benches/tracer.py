@@ -94,7 +94,7 @@ def server_seconds(client: Client) -> float:
 def alone(client: Client, source: str) -> float:
     script = client.workspace / "peer.py"
     script.write_text(source + "work()" + REPORT)
-    return min(float(subprocess.check_output([sys.executable, script]).split()[0]) for _ in range(RUNS))
+    return float(subprocess.check_output([sys.executable, script]).split()[0])
 
 
 def traced(client: Client, source: str, call: str = "work()") -> tuple[float, int, int]:
@@ -108,8 +108,12 @@ def traced(client: Client, source: str, call: str = "work()") -> tuple[float, in
 
 def speed(name: str, source: str) -> list[str]:
     with serve() as client:
-        plain, settrace, pysnooper = (alone(client, source + peer) for peer in ("", SETTRACE, PYSNOOPER))
-        ours = min(traced(client, source)[0] for _ in range(RUNS))
+        # In turns, so that a change in the machine's load meets all alike.
+        rounds = [
+            [traced(client, source)[0], *(alone(client, source + peer) for peer in ("", SETTRACE, PYSNOOPER))]
+            for _ in range(RUNS)
+        ]
+    ours, plain, settrace, pysnooper = map(min, zip(*rounds))
     slowdowns = [f"{seconds / plain:.2f}×" for seconds in (ours, settrace, pysnooper)]  # noqa: RUF001
     return [name, f"{plain * 1000:.0f} ms", *slowdowns, f"{pysnooper / ours:.1f}×"]  # noqa: RUF001
 
