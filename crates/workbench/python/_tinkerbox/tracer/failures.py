@@ -6,6 +6,7 @@ from types import WrapperDescriptorType
 
 from . import TYPE_CHECKING
 from .inspection import inherited, is_flat, shape_of
+from .origin import OWN_FOLDER
 from .stream import well_formed
 from .values import Cut, show
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from .loading import Loader
 
 _MAX_MESSAGE = 2000
-_OWN_FOLDER = __file__.rsplit("/", 3)[0] + "/"
 _arguments_of = vars(BaseException)["args"].__get__
 _traceback_of = vars(BaseException)["__traceback__"].__get__
 
@@ -37,7 +37,7 @@ def hide_own_frames(error: BaseException) -> TracebackType | None:
     """Leaves the traceback as it would be untraced, where the frames of an import are hidden too."""
     kept: list[TracebackType] = []
     for entry in _entries(error):
-        if not _path(entry).startswith(_OWN_FOLDER):
+        if not _path(entry).startswith(OWN_FOLDER):
             kept.append(entry)
             continue
         while kept and _path(kept[-1]).startswith("<frozen importlib"):
@@ -68,7 +68,7 @@ def describe(error: BaseException, message: str | None, loader: Loader) -> dict[
         message = ", ".join(show(argument, Cut()) for argument in _arguments_of(error)[:10])
     if len(message) > _MAX_MESSAGE:
         message = message[:_MAX_MESSAGE] + "..."
-    places = [(_path(entry), entry.tb_lineno) for entry in _entries(error) if not _path(entry).startswith(_OWN_FOLDER)]
+    places = [(_path(entry), entry.tb_lineno) for entry in _entries(error) if not _path(entry).startswith(OWN_FOLDER)]
     path, line = ([place for place in places if place[0] in loader.traced_paths] or places or [("", 0)])[-1]
     description: dict[str, Any] = {"type": shape_of(error).name, "message": well_formed(message)}
     if issubclass(type(error), SyntaxError):

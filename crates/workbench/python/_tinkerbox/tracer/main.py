@@ -15,6 +15,7 @@ from types import ModuleType
 from . import TYPE_CHECKING
 from .failures import describe, hide_own_frames, plain_message
 from .loading import Loader
+from .origin import hide_from_audit_hooks
 from .probes import Probes
 from .pytest_plugin import Plugin, instrument_before
 from .selection import STANDARD_LIBRARY, Selection
@@ -48,6 +49,7 @@ class Program:
         self._selection = Selection(getcwd(), request["include"], request["exclude"])
         self._loader = Loader(self._probes, self._selection)
         self._loader.install()
+        hide_from_audit_hooks()
         signal(request["stopSignal"], self._stop)
 
     def _stop(self, _number: int, frame: FrameType | None) -> None:

@@ -11,6 +11,7 @@ from itertools import islice
 from . import TYPE_CHECKING
 from .inspection import Shape, entries, inherited, label, shapes
 from .library_values import library_text
+from .origin import is_own_fault
 
 if TYPE_CHECKING:
     from typing import Any
@@ -19,6 +20,8 @@ ROOM = 200
 # Between these an integer fits the room.
 LARGE = 10**ROOM
 SMALL = -LARGE
+# For a value that cannot be read, which must not become an error of the program's.
+UNREADABLE = "<unreadable>"
 
 _HARD_LIMIT = 2 * ROOM
 _LEAST_ROOM = 24
@@ -42,7 +45,12 @@ class Cut(list["Any"]):
 def show(value: object, cut: Cut) -> str:
     if type(value) is int and SMALL < value < LARGE:
         return repr(value)
-    text = _show(value, ROOM, _DEPTH, cut, ())
+    try:
+        text = _show(value, ROOM, _DEPTH, cut, ())
+    except Exception as error:
+        if not is_own_fault(error):
+            raise
+        return UNREADABLE
     if len(text) > _HARD_LIMIT:
         cut.append(value)
         return text[:_HARD_LIMIT] + "..."

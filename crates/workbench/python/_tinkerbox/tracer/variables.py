@@ -7,7 +7,8 @@ from sys import version_info
 from . import TYPE_CHECKING
 from .fingerprint import PLAIN_CONTAINERS, Fingerprints
 from .inspection import Shape, shapes
-from .values import LARGE, SMALL, Cut, show
+from .origin import is_own_fault
+from .values import LARGE, SMALL, UNREADABLE, Cut, show
 
 if TYPE_CHECKING:
     from types import FrameType
@@ -77,9 +78,15 @@ class Variables:
             return f"\t{name}={value!r}" if kind is float else f"\t{name}={show(value, Cut())}"
         if old is not _NOTHING:
             del self._scalars[name]
-        if value is _NOTHING or (shapes.get(id(kind)) or Shape(kind)).is_code:
-            return f"\t{name}" if self.watched.pop(name, None) or old is not _NOTHING else ""
-        return self._change_in_place(name, value, stores)
+        try:
+            if value is _NOTHING or (shapes.get(id(kind)) or Shape(kind)).is_code:
+                return f"\t{name}" if self.watched.pop(name, None) or old is not _NOTHING else ""
+            return self._change_in_place(name, value, stores)
+        except Exception as error:
+            if not is_own_fault(error):
+                raise
+        before, self.watched[name] = self.watched.get(name), (UNREADABLE, None, 0)
+        return "" if before == self.watched[name] else f"\t{name}={UNREADABLE}"
 
     def _change_in_place(self, name: str, value: Any, stores: tuple[str, ...]) -> str:
         old_text, old_fingerprint, cost = self.watched.get(name) or ("", None, 0)

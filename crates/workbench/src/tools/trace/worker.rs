@@ -31,6 +31,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "_tinkerbox/tracer/library_values.py",
     "_tinkerbox/tracer/loading.py",
     "_tinkerbox/tracer/main.py",
+    "_tinkerbox/tracer/origin.py",
     "_tinkerbox/tracer/probes.py",
     "_tinkerbox/tracer/pytest_plugin.py",
     "_tinkerbox/tracer/recursion.py",
