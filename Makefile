@@ -1,7 +1,6 @@
 VENV := target/venv
 RUNTIME_PACKAGES := bubblewrap ca-certificates gcc gdb libc6-dev python3 python3-venv
-TEST_PACKAGES := file git p7zip procps zstd $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
-TEST_PACKAGES := chromium git procps $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
+TEST_PACKAGES := chromium file git p7zip procps zstd $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
 
 .PHONY: demo test lint bench docs setup test-tools
 

@@ -2,7 +2,6 @@
 
 mod ctf;
 mod files;
-mod tracer;
 mod jvm;
 mod notebook;
 mod tracer;
