@@ -4,7 +4,6 @@ import json
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from harness import ROOT
 
@@ -15,14 +14,6 @@ HOSTILE = "</script><img src=x onerror=\"document.title='broken'\"><!--"
 def shipping(server):
     shutil.copytree(ROOT / "crates/tinkerbox/demo/shipping", server.workspace, dirs_exist_ok=True)
     return server
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "install chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ mod control;
 mod flags;
 mod mcp;
 mod print;
+mod view;
 
 use std::process::ExitCode;
 

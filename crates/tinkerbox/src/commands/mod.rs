@@ -11,6 +11,7 @@ mod serve;
 mod setup;
 mod tools;
 mod trace;
+mod view;
 mod vm;
 
 use clap::Subcommand;
@@ -37,6 +38,8 @@ pub(crate) enum Command {
     /// Practise and benchmark with capture-the-flag challenges
     #[command(subcommand)]
     Ctf(ctf::Ctf),
+    /// Serve a local web page with runs, transcripts and the calls that wait for approval
+    View(view::View),
     /// Show what works on this machine, and how to mend the rest
     Doctor(doctor::Doctor),
     /// Make the managed Python environment, with pwntools and pytest
@@ -57,6 +60,7 @@ impl Command {
             Self::Trace(command) => command.run().await,
             Self::Vm(command) => command.run().await,
             Self::Ctf(command) => command.run().await,
+            Self::View(command) => command.run().await,
             Self::Doctor(command) => command.run().await,
             Self::Setup(command) => command.run(),
             Self::Demo(command) => command.run().await,

@@ -1,0 +1,172 @@
+//! The local web page: runs from the record, and the calls that running servers hold for approval.
+//!
+//! The page is fixed text. It fetches everything else as JSON and shows it as text, never as markup.
+
+use std::io::Read;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::{Query, Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tinkerbox_ctf::{Record, RecordError};
+use tinkerbox_workbench::{Decision, Storage};
+
+use crate::control::Sockets;
+
+const BY_PAGE: &str = "web page";
+const EVENTS_PER_PAGE: u32 = 500;
+
+pub(crate) struct Viewer {
+    address: SocketAddr,
+    token: String,
+    /// Marks the page's own script and style, the only ones that the browser may use.
+    nonce: String,
+    record: Record,
+    sockets: Sockets,
+}
+
+type Shared = State<Arc<Viewer>>;
+type Answer<T> = Result<Json<T>, (StatusCode, String)>;
+
+impl Viewer {
+    pub(crate) fn new(storage: &Storage, address: SocketAddr) -> anyhow::Result<Self> {
+        let (record, sockets) = (Record::open(storage)?, Sockets::open(storage)?);
+        Ok(Self { address, token: secret()?, nonce: secret()?, record, sockets })
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("http://{}/?token={}", self.address, self.token)
+    }
+
+    pub(crate) fn routes(self) -> Router {
+        let viewer = Arc::new(self);
+        Router::new()
+            .route("/", get(page))
+            .route("/api/state", get(state))
+            .route("/api/events", get(events))
+            .route("/api/decide", post(decide))
+            .layer(middleware::from_fn_with_state(Arc::clone(&viewer), guard))
+            .with_state(viewer)
+    }
+
+    fn refusal(&self, request: &Request) -> Option<(StatusCode, &'static str)> {
+        let text = |name| request.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+        // Any port, since a tunnel may change it. Another name would be a site that has pointed its own at us.
+        let host = text(header::HOST).unwrap_or_default();
+        let is_local = matches!(host.split(':').next(), Some("127.0.0.1" | "localhost"));
+        if !is_local || text(header::ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
+            return Some((StatusCode::FORBIDDEN, "This page answers only to its own address."));
+        }
+        let in_query = || request.uri().query()?.split('&').find_map(|pair| pair.strip_prefix("token="));
+        let token = text(header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")).or_else(in_query);
+        // Every byte is compared, so the time taken tells nothing.
+        let is_right = token.is_some_and(|token| {
+            token.len() == self.token.len()
+                && token.bytes().zip(self.token.bytes()).fold(0, |all, (a, b)| all | (a ^ b)) == 0
+        });
+        (!is_right)
+            .then_some((StatusCode::UNAUTHORIZED, "Open the address that `tinkerbox view` printed, with its token."))
+    }
+}
+
+fn secret() -> std::io::Result<String> {
+    let mut bytes = [0; 16];
+    std::fs::File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
+}
+
+async fn guard(State(viewer): Shared, request: Request, next: Next) -> Response {
+    let response = match viewer.refusal(&request) {
+        Some(refusal) => refusal.into_response(),
+        None => next.run(request).await,
+    };
+    let policy = format!(
+        "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; connect-src 'self'; img-src data:; \
+         base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+        viewer.nonce
+    );
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, policy.as_str()),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    (headers, response).into_response()
+}
+
+async fn page(State(viewer): Shared) -> Html<String> {
+    let page = include_str!("page.html").replace("@NONCE@", &viewer.nonce);
+    Html(page.replace("/*STYLE*/", include_str!("page.css")).replace("/*SCRIPT*/", include_str!("page.js")))
+}
+
+fn failure(error: impl std::fmt::Display) -> (StatusCode, String) {
+    (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+}
+
+async fn read<T: Serialize + Send + 'static>(
+    viewer: &Arc<Viewer>,
+    query: impl FnOnce(&Record) -> Result<T, RecordError> + Send + 'static,
+) -> Answer<T> {
+    let viewer = Arc::clone(viewer);
+    tokio::task::spawn_blocking(move || query(&viewer.record)).await.map_err(failure)?.map(Json).map_err(failure)
+}
+
+#[derive(Deserialize)]
+struct StateQuery {
+    /// Default: the newest.
+    run: Option<String>,
+}
+
+async fn state(State(viewer): Shared, Query(StateQuery { run }): Query<StateQuery>) -> Answer<Value> {
+    let Json((runs, scorecard)) =
+        read(&viewer, move |record| Ok((record.runs()?, record.scorecard(run.as_deref())?))).await?;
+    let pending = viewer.sockets.held_calls().await.map_err(failure)?;
+    // As text, since a browser would round a long number in the arguments, and an edit would then change it.
+    let pending = pending.into_iter().map(|held| {
+        let arguments = serde_json::to_string_pretty(&held.pending.call.arguments).unwrap_or_default();
+        let (call, description) = (&held.pending.call, crate::approver::describe_arguments(&held.pending.call));
+        json!({
+            "server": held.server, "id": held.pending.id, "tool": call.tool, "session": call.session,
+            "reason": held.pending.reason, "description": description, "arguments": arguments,
+        })
+    });
+    Ok(Json(json!({"runs": runs, "scorecard": scorecard, "pending": pending.collect::<Vec<_>>()})))
+}
+
+#[derive(Deserialize)]
+struct EventsQuery {
+    run: String,
+    /// With one, its whole transcript; without, the run's timeline, with long text cut.
+    session: Option<String>,
+    #[serde(default)]
+    after: i64,
+}
+
+async fn events(
+    State(viewer): Shared,
+    Query(EventsQuery { run, session, after }): Query<EventsQuery>,
+) -> impl IntoResponse {
+    read(&viewer, move |record| match session {
+        Some(session) => record.transcript(&run, session.as_str(), after, EVENTS_PER_PAGE),
+        None => record.timeline(&run, after, EVENTS_PER_PAGE),
+    })
+    .await
+}
+
+#[derive(Deserialize)]
+struct Verdict {
+    server: u32,
+    id: u64,
+    decision: Decision,
+}
+
+/// Answers whether the call was still waiting.
+async fn decide(State(viewer): Shared, Json(Verdict { server, id, decision }): Json<Verdict>) -> Answer<bool> {
+    viewer.sockets.decide(server, id, decision, BY_PAGE).await.map(Json).map_err(failure)
+}
