@@ -102,8 +102,9 @@ impl Gate for Credentials {
             return Verdict::Pass;
         }
         let (challenges, own) = (&self.harness.challenges, self.harness.challenge_of(&call.session));
-        // A challenge's session that has not started has no targets yet.
-        if site.targets().is_empty() && own.is_none_or(|own| challenges[own].endpoints().is_empty()) {
+        let targets = own.map_or_else(|| site.targets(), |own| self.harness.targets_of(own, site.targets()));
+        // A challenge's service becomes a target only when its session starts.
+        if targets.is_empty() && own.is_none_or(|own| challenges[own].endpoints().is_empty()) {
             return Verdict::Pass;
         }
         let is_known_here = |credential: &String| {
