@@ -119,7 +119,7 @@ impl<'a> Passage<'a> {
             outcome
         });
         let wait = match self.workbench.holds.follow(lane, context).await? {
-            Release::Answer(outcome) => return Ok(outcome),
+            Release::Answer(outcome) => return Ok(*outcome),
             Release::Job { wait } => wait,
         };
         let session = context.session().await?;

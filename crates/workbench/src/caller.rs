@@ -49,8 +49,10 @@ impl Caller {
     }
 
     pub(crate) fn tell_of(&self, pending: Pending) {
-        // If the listener has gone, there are other ways to answer.
-        let _ = self.listener.as_ref().map(|listener| listener.send(pending));
+        if let Some(listener) = &self.listener {
+            // If it has gone, there are other ways to answer.
+            let _ = listener.send(pending);
+        }
     }
 
     pub(crate) fn is_stand_in(&self) -> bool {

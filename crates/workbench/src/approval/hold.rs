@@ -29,7 +29,7 @@ struct Hold {
 /// What following a lane's held call came to.
 pub(crate) enum Release {
     /// This is the result to give.
-    Answer(Outcome),
+    Answer(Box<Outcome>),
     /// There is no held call, or it has started. What is left of `wait` is for the lane's job.
     Job { wait: Duration },
 }
@@ -100,7 +100,7 @@ impl Holds {
             () = tokio::time::sleep(context.timing.wait) => {
                 *lock(&hold.follower) = None;
                 context.add_waiting(began.elapsed());
-                return Ok(Release::Answer(Outcome::new(&NotStarted { status: "awaitingApproval" })));
+                return Ok(Release::Answer(Outcome::new(&NotStarted { status: "awaitingApproval" }).into()));
             }
         }
         hold.over.cancelled().await;
@@ -109,9 +109,9 @@ impl Holds {
         let has_started =
             context.workbench.sessions.get(session).is_some_and(|session| session.lanes.get(lane).is_some());
         match lock(&hold.result).take() {
-            Some(Ok(outcome)) if !has_started => Ok(Release::Answer(outcome)),
+            Some(Ok(outcome)) if !has_started => Ok(Release::Answer(outcome.into())),
             Some(Err(_)) if hold.withdrawal.is_cancelled() => {
-                Ok(Release::Answer(Outcome::new(&NotStarted { status: "interrupted" })))
+                Ok(Release::Answer(Outcome::new(&NotStarted { status: "interrupted" }).into()))
             }
             Some(Err(error)) => Err(error),
             _ => Ok(Release::Job { wait: context.timing.wait.saturating_sub(began.elapsed()) }),

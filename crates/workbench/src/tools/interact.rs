@@ -57,7 +57,7 @@ impl Tool for Interact {
                 if input.input.is_some() || input.eof == Some(true) {
                     outcome.add_notice("The work is not running, so the input was not sent.");
                 }
-                return Ok(outcome);
+                return Ok(*outcome);
             }
         };
         let session = context.workbench.sessions.get(context.session_name);
