@@ -34,7 +34,10 @@ def box(server, request):
 
         def hand_over_and_start():
             if server.process is None:
-                subprocess.run(["chown", "-hR", f"{server.uid}:{server.uid}", server.root], check=True)
+                # Not the temporary folders, which an earlier server's keeper may still be removing.
+                own = ["(", "-path", server.data / "run", "-o", "-path", server.data / "trial", ")", "-prune", "-o"]
+                chown = ["-exec", "chown", "-h", f"{server.uid}:{server.uid}", "{}", "+"]
+                subprocess.run(["find", server.root, *own, *chown], check=True)
             start()
 
         server.start = hand_over_and_start

@@ -8,6 +8,7 @@ import gc
 import json
 import logging
 import os
+import signal
 import site
 import socket
 import sys
@@ -53,11 +54,16 @@ def installation_stamp() -> list[int]:
 
 
 def wait_for(worker: int) -> int:
-    """Reaps orphans until the worker itself ends."""
-    while True:
+    """Reaps orphans until the worker itself ends, and has the kernel do so from then on."""
+    pid = status = 0
+    while pid != worker:
         pid, status = os.wait()
-        if pid == worker:
-            return os.waitstatus_to_exitcode(status)
+    # Zombies count against the session's limit on processes.
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    return os.waitstatus_to_exitcode(status)
 
 
 def main() -> None:
@@ -80,6 +86,7 @@ def main() -> None:
         if pid is not None and stamp != installation_stamp():
             channel.send({"stale": None})
             return
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         pid = os.fork()
         if pid == 0:
             try:
