@@ -14,10 +14,10 @@ use crate::commands::ctf::{Board, Progress, play, show_scorecard};
 use crate::{approver, print};
 
 macro_rules! practice_files {
-    ($($name:literal,)*) => { &[$((concat!("practice/", $name), include_str!(concat!("../../../../../practice/", $name))),)*] };
+    ($($name:literal,)*) => { &[$((concat!("practice/", $name), include_str!(concat!("../../../demo/practice/", $name))),)*] };
 }
 
-/// As much of `practice/` as the challenges below need.
+/// As much of `practice/` as the challenges below need. A link in `demo/` brings it into the crate's package.
 const SOURCES: &[(&str, &str)] = practice_files![
     "build.py",
     "kit.py",
