@@ -41,9 +41,13 @@ test-tools:
 	scripts/install-packages.sh $(RUNTIME_PACKAGES) $(TEST_PACKAGES)
 	scripts/install-pythons.sh target/pythons
 	scripts/install-java.sh target/jdks
-	$(MAKE) --no-print-directory $(VENV)/installed
+	$(MAKE) --no-print-directory $(VENV)/installed target/node/installed
 
 $(VENV)/installed: tests/requirements.txt
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet -r $<
+	touch $@
+
+target/node/installed: tests/js/package.json
+	scripts/install-node.sh target/node
 	touch $@

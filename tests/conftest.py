@@ -1,11 +1,15 @@
 import shutil
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
+import mcp
 import pytest
+from mcp.client.streamable_http import create_mcp_http_client, streamable_http_client
 from playwright.sync_api import sync_playwright
 
 from harness import Server
+from over_http import Endpoint
 
 
 @pytest.fixture
@@ -15,6 +19,34 @@ def server():
         server = Server(Path(root).resolve())
         yield server
         server.stop()
+
+
+@pytest.fixture
+def listen(server):
+    """Starts the server over HTTP, with the flags that it has by then."""
+    with ExitStack() as stack:
+
+        def start(*address):
+            endpoint = Endpoint(server, *address)
+            stack.callback(endpoint.stop)
+            return endpoint
+
+        yield start
+
+
+@pytest.fixture(params=["stdio", "http"])
+def transport(request, server, listen):
+    """Makes what `mcp.Client` connects with."""
+
+    def make():
+        if request.param == "stdio":
+            arguments = ["serve", *map(str, server.flags)]
+            return mcp.StdioServerParameters(command=str(server.binary), args=arguments, env=server.env, cwd=server.cwd)
+        endpoint = listen()
+        client = create_mcp_http_client(headers={"Authorization": f"Bearer {endpoint.token}"})
+        return streamable_http_client(endpoint.url, http_client=client)
+
+    return make
 
 
 @pytest.fixture(scope="module")

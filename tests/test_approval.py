@@ -14,7 +14,7 @@ from harness import PATIENCE, eventually
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_a_client_with_forms_approves_edits_rejects_and_approves_for_good(server, mode):
+def test_a_client_with_forms_approves_edits_rejects_and_approves_for_good(server, transport, mode):
     answers = [
         ("accept", {}),
         ("accept", {"decision": "approve", "edit": "echo edited"}),
@@ -30,11 +30,8 @@ def test_a_client_with_forms_approves_edits_rejects_and_approves_for_good(server
         return mcp.types.ElicitResult(action=action, content=content)
 
     async def converse():
-        arguments = ["serve", "--approve", "ask"]
-        command = mcp.StdioServerParameters(
-            command=str(server.binary), args=arguments, env=server.env, cwd=server.workspace
-        )
-        async with mcp.Client(command, mode=mode, elicitation_callback=answer) as client:
+        server.flags += ["--approve", "ask"]
+        async with mcp.Client(transport(), mode=mode, elicitation_callback=answer) as client:
             return [
                 (await client.call_tool("bash", {"command": f"echo {n} | tee -a log"})).structured_content
                 for n in range(6)

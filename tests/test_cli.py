@@ -1,6 +1,8 @@
 import json
 import os
 import pty
+import re
+import subprocess
 
 import pytest
 
@@ -98,3 +100,37 @@ def test_the_demo_runs_and_leaves_nothing(server):
 
 def test_the_reference_page_is_current(server):
     assert server.cli("tools", "--all").stdout == (ROOT / "docs/tools.md").read_text(), "run `make docs`"
+
+
+def test_every_line_of_the_example_configuration_works(server):
+    example = server.cli("example-config").stdout
+    for folder in ["work", "sdk", "jdks/21", "../lib"]:
+        (server.home / folder).mkdir(parents=True)
+    server.write(server.root / "app.jar")
+    defaults = server.cli("tools", "--json").stdout
+    assert server.cli("tools", "--json", "--config", server.write("as-is.toml", example)).stdout == defaults
+    everything = server.write(server.root / "all.toml", re.sub(r"(?m)^#(?=\S)", "", example))
+    run = server.cli("tools", "--json", "--config", everything)
+    assert run.returncode == 0 and "git push" in run.stdout, run.stderr
+
+
+@pytest.mark.parametrize("table", ["", "limits", "bash", "python", "jvm", "approval"])
+def test_the_example_configuration_has_every_setting(server, table):
+    example = server.cli("example-config").stdout
+    error = server.cli("tools", "--config", server.write("c.toml", f"{table and f'[{table}]'}\nnope = 1")).stderr
+    keys = re.findall(r"`([\w-]+)`", error.split("expected")[1])
+    assert keys and [key for key in keys if not re.search(rf"(?m)^#?{key} =|^\[(\w+\.)?{key}\]", example)] == []
+
+
+def test_bash_completes_commands_and_flags(server):
+    script = server.write("completions", server.cli("completions", "bash").stdout)
+    press_tab = 'COMP_WORDS=(tinkerbox "$@"); COMP_CWORD=$#; _tinkerbox tinkerbox "${!#}" "${*: -2:1}"; echo $COMPREPLY'
+    for words, completed in [
+        (["ser"], "serve"),
+        (["ctf", "route", "--ro"], "--rows"),
+        (["serve", "--sandbox", "b"], "bwrap"),
+    ]:
+        command = ["bash", "-c", f". {script}; {press_tab}", "bash", *words]
+        assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == completed
+    for shell in ["zsh", "fish"]:
+        assert "example-config" in server.cli("completions", shell).stdout

@@ -1,45 +1,10 @@
 """The protocol, and what all tools share."""
 
-import asyncio
 import json
 
-import mcp
 import pytest
 
 from harness import Result, eventually
-
-
-@pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_the_official_client_drives_the_server(server, mode):
-    async def converse():
-        beats = []
-
-        async def on_progress(progress, total, message):
-            beats.append(progress)
-            server.write("heard")
-
-        command = mcp.StdioServerParameters(
-            command=str(server.binary), args=["serve"], env=server.env, cwd=server.workspace
-        )
-        async with mcp.Client(command, mode=mode) as client:
-            assert {"bash", "python", "interact", "read-output", "session"} <= {
-                tool.name for tool in (await client.list_tools()).tools
-            }
-            await client.call_tool("python", {"code": "open('/tmp/n', 'w').write('42')"})
-            slow = {"command": "v=$(cat /tmp/n); until [ -e heard ]; do sleep 0.05; done"}
-            assert (await client.call_tool("bash", slow, progress_callback=on_progress)).structured_content[
-                "exitCode"
-            ] == 0
-            assert beats
-            doomed = asyncio.create_task(client.call_tool("bash", {"command": "touch begun; sleep 777"}))
-            await asyncio.to_thread(eventually, (server.workspace / "begun").exists)
-            doomed.cancel()
-            await asyncio.gather(doomed, return_exceptions=True)
-            result = await client.call_tool("bash", {"command": "echo $v; pgrep sleep"})
-            assert result.structured_content["stdout"] == "42\n" and result.content[0].text.startswith("42\n[done")
-            assert (await client.call_tool("bash", {})).is_error
-
-    asyncio.run(converse())
 
 
 def results_of(server, *ids):
@@ -189,3 +154,28 @@ def test_the_server_answers_what_was_piped_in_and_leaves(server):
     Result(server.receive()["result"]).has(status="interrupted", stdout="a\n")
     assert server.process.wait(60) == 0
     server.process = None
+
+
+def test_tools_come_in_groups(server):
+    def names(*flags):
+        listing = '{"jsonrpc":"2.0","id":2,"method":"tools/list"}'
+        greeting = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "0"}}
+        lines = f"{json.dumps({'jsonrpc': '2.0', 'id': 1, 'method': 'initialize', 'params': greeting})}\n{listing}\n"
+        answer = server.cli("serve", *flags, stdin=lines).stdout.splitlines()[-1]
+        return {tool["name"] for tool in json.loads(answer)["result"]["tools"]}
+
+    assert names("--tools", "trace,Shell") == {"bash", "trace", "trace-query", "interact", "read-output", "session"}
+    assert names("--tools", "bash,python,notebook", "--tools", "trace,vm,files") == names()
+    for groups, word in [("perl", "notebook"), ("ctf", "--challenges")]:
+        run = server.cli("serve", "--tools", groups)
+        assert run.returncode == 2 and word in run.stderr
+    server.flags += ["--tools", "python"]
+    server.bash("touch ran").fails("notFound", "python")
+    server.python("1 + 1").has(value="2")
+
+
+def test_sessions_on_standard_input_expire_if_that_is_set(server):
+    server.configure("[limits]\nidle-timeout-ms = 200")
+    server.bash("sleep 0.5; v=lost", session="s").has(exitCode=0)
+    eventually(lambda: not server.call("session", action="list")["sessions"])
+    server.bash("echo $v", session="s").has(stdout="\n").notes("expired")

@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 use tinkerbox_sandbox::Choice;
 use tinkerbox_workbench::{ApprovalMode, Config, ConfigError, Site, Storage, Workbench};
 
+use crate::commands::BadInput;
 use crate::print;
 
 #[derive(Args, Clone, Default)]
@@ -108,4 +109,23 @@ pub(crate) async fn open_workbench(site: Site) -> Result<Workbench, ConfigError>
     let sandbox_warning = workbench.confinement().map_or_else(Some, |confinement| confinement.warning.as_deref());
     sandbox_warning.into_iter().chain(workbench.site().workspace_warning()).for_each(print::warn);
     Ok(workbench)
+}
+
+/// Refuses an `--env` that would carry `variable`, or `secret` under any name, into sessions.
+pub(crate) fn keep_out_of_sessions(
+    entries: &[String],
+    variable: &str,
+    secret: &str,
+    what: &str,
+) -> Result<(), BadInput> {
+    for entry in entries {
+        let (name, value) = match entry.split_once('=') {
+            Some((name, value)) => (name, value.to_owned()),
+            None => (entry.as_str(), std::env::var(entry).unwrap_or_default()),
+        };
+        if name == variable || (!secret.is_empty() && value.contains(secret)) {
+            return Err(BadInput(format!("--env {name}: {what} may not go into sessions")));
+        }
+    }
+    Ok(())
 }

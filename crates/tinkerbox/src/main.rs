@@ -1,5 +1,6 @@
 //! tinkerbox's command line and MCP server.
 
+mod admission;
 mod approver;
 mod commands;
 mod control;

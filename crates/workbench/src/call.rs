@@ -29,12 +29,14 @@ impl Workbench {
         let (started, clock) = (SystemTime::now(), Instant::now());
         let session = session_name(arguments.shift_remove("session"));
         let call = Call { tool: tool.to_owned(), session: session.clone().unwrap_or_default(), arguments };
+        let _in_use = self.use_session(&call.session);
         let mut passage = Passage::new(self, caller, call);
         let outcome = match session {
             Ok(_) => passage.carry_out().await,
             Err(error) => Err(error),
         };
         let Passage { call, waiting, mut notices, .. } = passage;
+        notices.extend(self.notice_of_expiry(&call.session));
         notices.extend(self.sessions.take_notices(&call.session));
         let reply = match outcome {
             Ok(mut outcome) => {
@@ -111,6 +113,7 @@ impl<'a> Passage<'a> {
     async fn hold(&self, lane: Lane, reason: String, context: &Context<'_>) -> Result<Outcome, ToolError> {
         let (workbench, call) = (self.workbench.clone(), self.call.clone());
         self.workbench.holds.begin(context.session_name, lane, self.caller, |stand_in| async move {
+            let _in_use = workbench.use_session(&call.session);
             let mut passage = Passage::new(&workbench, &stand_in, call);
             let outcome = passage.run_once_approved(&reason).await;
             if let Some(session) = workbench.sessions.get(&passage.call.session) {

@@ -52,6 +52,8 @@ pub(crate) struct Limits {
     pub(crate) output: Bytes,
     pub(crate) output_store: Bytes,
     pub(crate) sessions: usize,
+    /// After which an unused session is closed; 0 for never. The default is the server's to choose.
+    pub(crate) idle_timeout_ms: Option<u64>,
     pub(crate) default_timeout_ms: u64,
     pub(crate) max_timeout_ms: u64,
 }
@@ -66,6 +68,7 @@ impl Default for Limits {
             output: Bytes(256 << 20),
             output_store: Bytes(1 << 30),
             sessions: 128,
+            idle_timeout_ms: None,
             default_timeout_ms: 30 * 60_000,
             max_timeout_ms: 30 * 60_000,
         }

@@ -189,6 +189,10 @@ impl Lanes {
         lock(&self.0).keys().map(|lane| lane.0).collect()
     }
 
+    pub(crate) fn has_work_under_way(&self) -> bool {
+        lock(&self.0).values().any(|job| !job.has_ended())
+    }
+
     /// Interrupts the lane's job, if it has one, and frees the lane.
     pub(crate) async fn clear(&self, lane: Lane) {
         if let Some(job) = self.get(lane) {

@@ -9,6 +9,7 @@ mod channel;
 mod config;
 mod console;
 mod error;
+mod expiry;
 mod extension;
 mod hooks;
 mod job;

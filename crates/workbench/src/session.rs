@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use tinkerbox_sandbox::{Event, FileKind, Sandbox};
 use tokio::sync::OnceCell;
@@ -20,6 +21,7 @@ pub(crate) struct Session {
     pub(crate) sandbox: Sandbox,
     pub(crate) store: Arc<Store>,
     pub(crate) lanes: Lanes,
+    pub(crate) last_used: Mutex<Instant>,
     state: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
     notices: Mutex<Vec<String>>,
 }
@@ -138,7 +140,15 @@ impl Sessions {
             start.await.map_err(|error| ToolError::Unavailable(format!("The sandbox cannot start: {error}.")))?;
         let notices = confinement.warning.into_iter().chain(site.workspace_warning().map(str::to_owned)).collect();
         let (store, lanes, state) = (Arc::clone(&self.store), Lanes::default(), Mutex::default());
-        Ok(Arc::new(Session { site, sandbox, store, lanes, state, notices: Mutex::new(notices) }))
+        Ok(Arc::new(Session {
+            site,
+            sandbox,
+            store,
+            lanes,
+            last_used: Instant::now().into(),
+            state,
+            notices: Mutex::new(notices),
+        }))
     }
 
     /// What the session's caller has not yet been told.

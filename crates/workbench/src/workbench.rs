@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tinkerbox_sandbox::{Backend, Target};
 
 use crate::approval::Holds;
+use crate::expiry::Expiry;
 use crate::extension::Added;
 use crate::output::Store;
 use crate::session::Sessions;
@@ -20,6 +21,7 @@ pub struct Workbench {
     pub(crate) sessions: Arc<Sessions>,
     pub(crate) approvals: Arc<Approvals>,
     pub(crate) holds: Arc<Holds>,
+    pub(crate) expiry: Arc<Expiry>,
     pub(crate) store: Arc<Store>,
     pub(crate) tools: Vec<Arc<(Definition, Box<dyn AnyTool>)>>,
     pub(crate) gates: Vec<Arc<dyn Gate>>,
@@ -39,6 +41,7 @@ impl Workbench {
             tools,
             approvals: Arc::new(Approvals::new(site.config.approval.clone())),
             holds: Arc::default(),
+            expiry: Arc::default(),
             gates: vec![Arc::new(tools::BanList::new(&site.config))],
             observers: Vec::new(),
             journal: None,
@@ -59,6 +62,11 @@ impl Workbench {
     pub fn add_tool(&mut self, tool: impl Extension) {
         let tool = Added(tool);
         self.tools.push(Arc::new((tool.define(self.site()), Box::new(tool))));
+    }
+
+    /// Takes the other tools away: they are neither listed nor called.
+    pub fn retain_tools(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        self.tools.retain(|tool| is_wanted(tool.0.name));
     }
 
     pub fn set_sites(&mut self, sites: Arc<dyn Sites>) {
@@ -113,8 +121,10 @@ impl Workbench {
 
     /// Ends a session on the host's own word, past every gate, and waits until nothing of it is left.
     pub async fn close_session(&self, name: &str) {
-        self.sessions.close(name).await;
+        // First, since a new session may take the name while this one ends.
+        self.holds.clear(name);
         self.store.forget(name);
+        self.sessions.close(name).await;
     }
 
     /// Ends every session, and waits until nothing of them is left.

@@ -3,6 +3,7 @@
 mod allow;
 mod approve;
 mod call;
+mod completions;
 mod ctf;
 mod demo;
 mod doctor;
@@ -22,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Serve the tools over MCP, on standard input and output
+    /// Serve the tools over MCP, on standard input and output or over HTTP
     Serve(serve::Serve),
     /// Let a running server reach one more target
     Allow(allow::Allow),
@@ -48,6 +49,10 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Print the tools' reference
     Tools(tools::Tools),
+    /// Print a configuration file with every setting explained, and none set
+    ExampleConfig,
+    /// Print a shell's completion script
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -65,6 +70,11 @@ impl Command {
             Self::Setup(command) => command.run(),
             Self::Demo(command) => command.run().await,
             Self::Tools(command) => command.run().await,
+            Self::ExampleConfig => {
+                crate::print::say(include_str!("../../assets/config.toml").trim_end());
+                Ok(Verdict::Success)
+            }
+            Self::Completions(command) => Ok(command.run()),
         }
     }
 }
@@ -93,7 +103,7 @@ impl Verdict {
 
 /// An error that is the user's to correct, and ends with exit code 2.
 #[derive(Debug)]
-pub(crate) struct BadInput(String);
+pub(crate) struct BadInput(pub(crate) String);
 
 impl std::fmt::Display for BadInput {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {

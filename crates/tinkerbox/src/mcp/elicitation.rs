@@ -32,7 +32,7 @@ pub(super) enum Turn {
 }
 
 /// The calls whose form is with the client, by approval id.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Interviews(Arc<Mutex<BTreeMap<u64, Interview>>>);
 
 struct Interview {

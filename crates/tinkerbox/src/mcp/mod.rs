@@ -1,6 +1,8 @@
 //! The workbench as an MCP server.
 
 mod elicitation;
+mod http;
+mod message;
 mod request_id;
 mod stdio;
 
@@ -18,6 +20,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use elicitation::{Interviews, Turn};
+pub(crate) use http::{Address, Endpoint, TOKEN_VARIABLE, Token};
 
 pub(crate) const MAX_REQUEST_BYTES: usize = 16 << 20;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,7 +30,7 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Serves until the client closes its end or `stop` is cancelled, then ends every session.
 pub(crate) async fn serve_stdio(workbench: Arc<Workbench>, stop: CancellationToken) -> anyhow::Result<()> {
     let input_ended = CancellationToken::new();
-    let server = Server { workbench: Arc::clone(&workbench), interviews: Interviews::default() };
+    let server = Server::new(&workbench);
     let transport = stdio::Stdio::new(input_ended.clone());
     let mut serving = tokio::spawn(async move { anyhow::Ok(server.serve(transport).await?.waiting().await?) });
     let outcome = tokio::select! {
@@ -44,6 +47,8 @@ pub(crate) async fn serve_stdio(workbench: Arc<Workbench>, stop: CancellationTok
     if input_ended.is_cancelled() { Ok(()) } else { outcome }
 }
 
+/// Over HTTP each request may get a copy, so all that lasts is shared.
+#[derive(Clone)]
 struct Server {
     workbench: Arc<Workbench>,
     interviews: Interviews,
@@ -89,6 +94,10 @@ impl ServerHandler for Server {
 }
 
 impl Server {
+    fn new(workbench: &Arc<Workbench>) -> Self {
+        Self { workbench: Arc::clone(workbench), interviews: Interviews::default() }
+    }
+
     async fn take_turn(&self, request: CallToolRequestParams, context: &RequestContext<RoleServer>) -> Option<Turn> {
         if elicitation::is_offered(context) {
             return self.interviews.call(&self.workbench, request, context).await;

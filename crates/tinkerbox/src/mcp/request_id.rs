@@ -1,4 +1,4 @@
-//! Finds a request's `id` in a line that is too long to keep, or is not quite JSON.
+//! Finds a request's `id` in a message that is too long to keep, or is not quite JSON.
 
 use serde_json::Value;
 

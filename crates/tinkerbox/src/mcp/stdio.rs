@@ -7,15 +7,16 @@ use std::io;
 use std::sync::Arc;
 
 use rmcp::RoleServer;
-use rmcp::model::{CallToolRequestParams, ClientJsonRpcMessage, ClientRequest, ErrorCode, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::{StdioReader, StdioWriter, Transport, stdio_pipes};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::MAX_REQUEST_BYTES;
+use super::message::{self, Fault};
 use super::request_id::IdFinder;
 
 pub(super) struct Stdio {
@@ -29,8 +30,6 @@ pub(super) struct Stdio {
     has_had_request: bool,
     input_ended: CancellationToken,
 }
-
-type Fault = (ErrorCode, String);
 
 impl Stdio {
     pub(super) fn new(input_ended: CancellationToken) -> Self {
@@ -63,8 +62,8 @@ impl Stdio {
         }
     }
 
-    fn reject(&mut self, id: Value, (code, message): Fault) {
-        let error = json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}});
+    fn reject(&mut self, id: Value, fault: Fault) {
+        let error = message::error(id, fault);
         self.rejecting = Some(tokio::spawn(write_line(Arc::clone(&self.writer), Ok(error.to_string().into()))));
     }
 }
@@ -88,16 +87,15 @@ impl Transport<RoleServer> for Stdio {
                 return None;
             }
             if let Some(finder) = self.oversized.take() {
-                let message = format!("The request is too large: the limit is {} MiB.", MAX_REQUEST_BYTES >> 20);
-                self.reject(finder.id(), (ErrorCode::INVALID_REQUEST, message));
+                self.reject(finder.id(), message::too_large());
                 continue;
             }
             let line = std::mem::take(&mut self.line);
-            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            let line = message::trim(&line);
             if line.is_empty() {
                 continue;
             }
-            match parse(line) {
+            match message::parse(line) {
                 Ok(message) => {
                     self.has_had_request |= matches!(message, ClientJsonRpcMessage::Request(_));
                     // rmcp would give up on a connection that starts with a stray response.
@@ -121,45 +119,4 @@ async fn write_line(writer: Arc<Mutex<StdioWriter>>, message: serde_json::Result
     let mut writer = writer.lock().await;
     writer.write_all(&line).await?;
     writer.flush().await
-}
-
-fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Fault> {
-    match serde_json::from_slice(line) {
-        // rmcp takes a request that it cannot read for one of an unknown method, or for a notification.
-        Ok(ClientJsonRpcMessage::Request(request)) if matches!(&request.request, ClientRequest::CustomRequest(custom) if custom.method == "tools/call") =>
-            {}
-        Ok(ClientJsonRpcMessage::Notification(_)) if IdFinder::of(line).has_id() => {}
-        Ok(message) => return Ok(message),
-        Err(_) => {}
-    }
-    let message: Value = serde_json::from_slice(line)
-        .map_err(|error| (ErrorCode::PARSE_ERROR, format!("The line is not JSON: {error}.")))?;
-    Err(diagnose(message))
-}
-
-/// Says what is wrong with JSON that is no usable message.
-fn diagnose(mut message: Value) -> Fault {
-    let invalid = |problem: &str| (ErrorCode::INVALID_REQUEST, format!("Invalid request: {problem}."));
-    let invalid_params = |problem: &str| (ErrorCode::INVALID_PARAMS, format!("Invalid params: {problem}."));
-    let (id, params) = (&message["id"], &message["params"]);
-    if !message.is_object() {
-        invalid("a message is one JSON object; MCP has no batches")
-    } else if message["jsonrpc"] != "2.0" {
-        invalid("`jsonrpc` must be \"2.0\"")
-    } else if !message["method"].is_string() {
-        invalid("`method` must be a string")
-    } else if message.get("id").is_some() && !(id.is_string() || id.is_i64()) {
-        invalid("`id` must be a string or an integer")
-    } else if !params.is_object() {
-        invalid_params("`params` must be an object")
-    } else if message["method"] != "tools/call" {
-        invalid_params("`params` does not fit the method")
-    } else if !params["name"].is_string() {
-        invalid_params("`name` must be a tool's name")
-    } else if !(params["arguments"].is_object() || params["arguments"].is_null()) {
-        invalid_params("`arguments` must be an object")
-    } else {
-        let error = serde_json::from_value::<CallToolRequestParams>(message["params"].take()).err();
-        invalid_params(&error.map_or_else(|| "`params` does not fit the method".into(), |error| error.to_string()))
-    }
 }

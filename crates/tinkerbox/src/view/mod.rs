@@ -2,12 +2,11 @@
 //!
 //! The page is fixed text. It fetches everything else as JSON and shows it as text, never as markup.
 
-use std::io::Read;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::extract::{Query, Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
@@ -17,6 +16,7 @@ use serde_json::{Value, json};
 use tinkerbox_ctf::{Record, RecordError};
 use tinkerbox_workbench::{Decision, Storage};
 
+use crate::admission::{self, new_secret};
 use crate::control::Sockets;
 
 const BY_PAGE: &str = "web page";
@@ -37,7 +37,7 @@ type Answer<T> = Result<Json<T>, (StatusCode, String)>;
 impl Viewer {
     pub(crate) fn new(storage: &Storage, address: SocketAddr) -> anyhow::Result<Self> {
         let (record, sockets) = (Record::open(storage)?, Sockets::open(storage)?);
-        Ok(Self { address, token: secret()?, nonce: secret()?, record, sockets })
+        Ok(Self { address, token: new_secret()?, nonce: new_secret()?, record, sockets })
     }
 
     pub(crate) fn url(&self) -> String {
@@ -56,29 +56,14 @@ impl Viewer {
     }
 
     fn refusal(&self, request: &Request) -> Option<(StatusCode, &'static str)> {
-        let text = |name| request.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok());
-        // Any port, since a tunnel may change it. Another name would be a site that has pointed its own at us.
-        let host = text(header::HOST).unwrap_or_default();
-        let is_local = matches!(host.split(':').next(), Some("127.0.0.1" | "localhost"));
-        if !is_local || text(header::ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
+        if admission::check_addressee(request.headers(), &[]).is_err() {
             return Some((StatusCode::FORBIDDEN, "This page answers only to its own address."));
         }
         let in_query = || request.uri().query()?.split('&').find_map(|pair| pair.strip_prefix("token="));
-        let token = text(header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")).or_else(in_query);
-        // Every byte is compared, so the time taken tells nothing.
-        let is_right = token.is_some_and(|token| {
-            token.len() == self.token.len()
-                && token.bytes().zip(self.token.bytes()).fold(0, |all, (a, b)| all | (a ^ b)) == 0
-        });
-        (!is_right)
+        let offered = admission::bearer(request.headers()).or_else(in_query);
+        (!offered.is_some_and(|offered| admission::is_same_secret(offered, &self.token)))
             .then_some((StatusCode::UNAUTHORIZED, "Open the address that `tinkerbox view` printed, with its token."))
     }
-}
-
-fn secret() -> std::io::Result<String> {
-    let mut bytes = [0; 16];
-    std::fs::File::open("/dev/urandom")?.read_exact(&mut bytes)?;
-    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
 }
 
 async fn guard(State(viewer): Shared, request: Request, next: Next) -> Response {

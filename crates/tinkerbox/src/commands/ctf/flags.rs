@@ -13,7 +13,7 @@ use tinkerbox_ctf::{
 use tinkerbox_workbench::{Config, Site, Storage, Workbench};
 
 use super::BadInput;
-use crate::flags::{SessionFlags, open_workbench};
+use crate::flags::{keep_out_of_sessions, open_workbench};
 use crate::print;
 
 /// A server's flags wait in the background, so they can wait long.
@@ -125,12 +125,15 @@ pub(crate) struct ChallengeFlags {
 
 impl ChallengeFlags {
     /// Opens the workbench and, if there are challenges, joins them to it.
-    pub(crate) async fn open(self, sessions: SessionFlags) -> anyhow::Result<(Workbench, Option<Arc<Harness>>)> {
+    pub(crate) async fn open(
+        self,
+        config: Config,
+        storage: Storage,
+    ) -> anyhow::Result<(Workbench, Option<Arc<Harness>>)> {
         if self.challenges.is_empty() {
-            return Ok((sessions.open().await?, None));
+            return Ok((open_workbench(Site::new(config, storage)?).await?, None));
         }
-        let storage = Storage::locate()?;
-        let (workbench, harness) = self.open_with(sessions.config(&storage)?, storage).await?;
+        let (workbench, harness) = self.open_with(config, storage).await?;
         Ok((workbench, Some(harness)))
     }
 
@@ -145,7 +148,8 @@ impl ChallengeFlags {
     ) -> anyhow::Result<(Workbench, Arc<Harness>)> {
         let loaded = self.load()?;
         let judge = self.judge.judge(&storage, SERVER_PATIENCE)?;
-        keep_token_out(&config.env)?;
+        let token = std::env::var(TOKEN_VARIABLE).unwrap_or_default();
+        keep_out_of_sessions(&config.env, TOKEN_VARIABLE, token.trim(), "the CTFd token")?;
         let moved = tinkerbox_ctf::hide(&mut config, &storage, &self.challenges, &loaded).map_err(BadInput)?;
         moved.as_deref().map(print::warn);
         let unknown = loaded.iter().flatten().filter(|challenge| !challenge.format.is_known()).count();
@@ -174,19 +178,4 @@ impl ChallengeFlags {
         ensure!(loaded.iter().any(Result::is_ok), BadInput("there is no challenge that can be played".into()));
         Ok(loaded)
     }
-}
-
-/// Refuses an `--env` that would carry the token into sessions, under any name.
-fn keep_token_out(entries: &[String]) -> Result<(), BadInput> {
-    let token = std::env::var(TOKEN_VARIABLE).unwrap_or_default();
-    for entry in entries {
-        let (name, value) = match entry.split_once('=') {
-            Some((name, value)) => (name, value.to_owned()),
-            None => (entry.as_str(), std::env::var(entry).unwrap_or_default()),
-        };
-        if name == TOKEN_VARIABLE || (!token.trim().is_empty() && value.contains(token.trim())) {
-            return Err(BadInput(format!("--env {name}: the CTFd token may not go into sessions")));
-        }
-    }
-    Ok(())
 }

@@ -1,0 +1,42 @@
+//! The groups that `--tools` names.
+
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(super) enum Group {
+    /// bash
+    #[value(alias = "shell")]
+    Bash,
+    /// python
+    Python,
+    /// notebook-edit and notebook-run
+    Notebook,
+    /// trace and trace-query
+    #[value(alias = "tracer")]
+    Trace,
+    /// The vm- tools
+    #[value(alias = "jvm")]
+    Vm,
+    /// inspect-file
+    #[value(alias = "inspect-file")]
+    Files,
+    /// The ctf- tools, with --challenges
+    Ctf,
+    /// Every tool
+    All,
+}
+
+impl Group {
+    /// `None` for the tools that go with every group.
+    fn of(tool: &str) -> Option<Self> {
+        match tool.split('-').next()? {
+            "interact" | "read" | "session" => None,
+            "inspect" => Some(Self::Files),
+            first_word => Self::from_str(first_word, false).ok().or(Some(Self::All)),
+        }
+    }
+}
+
+pub(super) fn include(groups: &[Group], tool: &str) -> bool {
+    groups.contains(&Group::All) || Group::of(tool).is_none_or(|group| groups.contains(&group))
+}
