@@ -1,8 +1,10 @@
+# The tests look for what is built here, wherever your cargo would put it.
+export CARGO_TARGET_DIR := $(CURDIR)/target
 VENV := target/venv
 RUNTIME_PACKAGES := bubblewrap ca-certificates gcc gdb libc6-dev python3 python3-venv
 TEST_PACKAGES := chromium file git p7zip procps zstd $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
 
-.PHONY: demo test lint bench docs setup test-tools
+.PHONY: demo test lint bench docs setup test-tools test-install
 
 demo: setup
 	scripts/install-jdk.sh
@@ -17,7 +19,12 @@ test: setup lint
 	cargo test --locked --workspace
 	TINKERBOX=target/release/tinkerbox $(VENV)/bin/pytest
 
+test-install:
+	scripts/install-packages.sh $(RUNTIME_PACKAGES) git
+	scripts/test-install.sh
+
 lint: test-tools
+	{ cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 || rustup component add rustfmt clippy
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff check

@@ -13,7 +13,7 @@ from measure import Client, median_seconds, print_table, serve
 KERNELS = {"Fib": 35, "Sieve": 150, "Maps": 20, "Sb": 100, "Sha": 20_000}
 STRING_SCHEMES = ["xor", "caller", "aes", "des", "table", "indy"]
 CLASSES = jars.compiled(Path(__file__).parent / "java")
-JDK = ("--jdk", str(jars.JDKS[17]))
+JDK = ("--jdk", str(jars.OLDEST_JDK))
 
 
 def hotspot(*arguments: object) -> list[str]:

@@ -8,8 +8,15 @@ import pytest
 from mcp.client.streamable_http import create_mcp_http_client, streamable_http_client
 from playwright.sync_api import sync_playwright
 
-from harness import Server
+from harness import ROOT, Server
 from over_http import Endpoint
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Tests run on each version that `make test` could get, so the others are named."""
+    versions = [f"pythons/python3.{minor}" for minor in range(9, 15)] + [f"jdks/{release}" for release in (17, 21, 25)]
+    if missing := [version for version in versions if not (ROOT / "target" / version).exists()]:
+        terminalreporter.write_line(f"NOT TESTED: {', '.join(missing)}. With micromamba, `make test` installs them.")
 
 
 @pytest.fixture

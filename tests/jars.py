@@ -10,8 +10,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 SOURCES = ROOT / "tests/java"
 # scripts/install-java.sh links them here.
-JDKS = {release: (ROOT / f"target/jdks/{release}").resolve() for release in (17, 21, 25)}
-JAVA = JDKS[17] / "bin/java"
+JDKS = {int(link.name): link.resolve() for link in sorted((ROOT / "target/jdks").glob("*")) if link.exists()}
+assert JDKS, "there is no JDK: run `make test-tools`"
+OLDEST_JDK = JDKS[min(JDKS)]
+JAVA = OLDEST_JDK / "bin/java"
 ASM = "/usr/share/java/asm-all.jar"
 SCHEMES = ["xor", "caller", "walker", "aes", "des", "table", "indy", "condy", "resource", "array", "tangled"]
 
@@ -24,7 +26,7 @@ def scratch() -> Path:
 
 def compile_into(classes: Path, *sources: Path) -> Path:
     options = ["-J-XX:TieredStopAtLevel=1", "-g", "-encoding", "UTF-8", "-cp", ASM, "-d", str(classes)]
-    subprocess.run([JDKS[17] / "bin/javac", *options, *sources], check=True)
+    subprocess.run([OLDEST_JDK / "bin/javac", *options, *sources], check=True)
     return classes
 
 

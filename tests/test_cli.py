@@ -3,6 +3,7 @@ import os
 import pty
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -134,3 +135,11 @@ def test_bash_completes_commands_and_flags(server):
         assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == completed
     for shell in ["zsh", "fish"]:
         assert "example-config" in server.cli("completions", shell).stdout
+
+
+def test_the_demo_leaves_out_what_is_not_installed(server):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", server.root / "bare"], check=True)
+    server.env |= {"VIRTUAL_ENV": str(server.root / "bare"), "JAVA_HOME": str(server.home)}
+    run = server.cli("demo")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "The JVM is left out" in run.stdout and "notebook is left out. Its tour needs pwntools" in run.stdout

@@ -16,7 +16,7 @@ def vm(server):
     shutil.copytree(jars.compiled(jars.SOURCES / "guests"), server.workspace, dirs_exist_ok=True)
     (server.workspace / "app/Absent.class").unlink()
     (server.workspace / "app/Packed.class").rename(server.workspace / "payload.bin")
-    server.env["JAVA_HOME"] = str(jars.JDKS[17])
+    server.env["JAVA_HOME"] = str(jars.OLDEST_JDK)
     return server
 
 
@@ -259,10 +259,10 @@ def test_an_unusable_jdk_says_what_to_install(vm, home, words):
 def test_the_jdk_is_found_on_the_path_and_not_run(vm):
     vm.write(vm.root / "jdk/bin/java", f"#!/bin/sh\ntouch {vm.root}/ran\n").chmod(0o755)
     for part in ["lib", "conf"]:
-        (vm.root / "jdk" / part).symlink_to(jars.JDKS[17] / part)
+        (vm.root / "jdk" / part).symlink_to(jars.OLDEST_JDK / part)
     del vm.env["JAVA_HOME"]
     vm.env["PATH"] = f"{vm.root}/jdk/bin:{vm.env['PATH']}"
-    vm.flags += ["--mount", jars.JDKS[17]]
+    vm.flags += ["--mount", jars.OLDEST_JDK]
     invoke(vm, "getProperty", "java.home", owner="java.lang.System").has(returnValue=str(vm.root / "jdk"))
     evaluate(vm, "1").fails("unavailable", "compiler")
     assert not (vm.root / "ran").exists()

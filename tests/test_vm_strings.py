@@ -16,7 +16,7 @@ TOOL = "vm-resolve-strings"
 
 @pytest.fixture
 def vm(server):
-    server.env["JAVA_HOME"] = str(jars.JDKS[17])
+    server.env["JAVA_HOME"] = str(jars.OLDEST_JDK)
     return server
 
 

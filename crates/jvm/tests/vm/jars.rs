@@ -58,7 +58,7 @@ fn odd_jars_are_read_as_java_reads_them() {
     ];
     for (index, (name, bytes)) in jars.into_iter().enumerate() {
         let jar = save(&folder, &format!("{name}.jar"), &bytes);
-        let mut vm = boot(&JDKS[index % 3], &jar);
+        let mut vm = boot(&JDKS[index % JDKS.len()], &jar);
         assert!(vm.class_path().class_names().contains(&"Licensed".to_owned()), "{name}");
         assert_eq!(run(&mut vm, "Licensed.origin", &[]), format!("file:{} noted", jar.display()));
     }
@@ -71,7 +71,8 @@ fn manifests_add_jars_and_choose_versions() {
     let manifest = b"Multi-Release: true\r\nClass-Path: absent.jar . lib%20o\r\n ne.jar\r\n\r\n";
     let entries = [("META-INF/MANIFEST.MF", &manifest[..]), ("A.class", b"8"), ("META-INF/versions/21/A.class", b"21")];
     let jar = save(&folder, "app.jar", &zip(&entries, None));
-    for (jdk, version) in JDKS.iter().zip(["8", "21", "21"]) {
+    for jdk in &*JDKS {
+        let version = if jdk.release() >= 21 { "21" } else { "8" };
         let class_path = ClassPath::open(std::slice::from_ref(&jar), jdk);
         assert_eq!((class_path.class_names(), class_path.entries().count()), (vec!["A".into(), "B".into()], 2));
         assert_eq!(class_path.read_class("A").unwrap().unwrap().bytes, version.as_bytes());

@@ -1,6 +1,7 @@
 //! Finds the JDKs, compiles the Java under `tests/java`, and calls into it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -11,25 +12,33 @@ use tinkerbox_jvm::{Call, ClassPath, Config, Error, Jdk, Limit, Method, Options,
 
 const LIBRARIES: [&str; 4] = ["commons-codec", "guava", "gson", "asm"];
 
-/// Releases 17, 21 and 25.
-pub(crate) static JDKS: LazyLock<[Jdk; 3]> = LazyLock::new(|| {
+/// Those of releases 17, 21 and 25 that are installed, oldest first.
+pub(crate) static JDKS: LazyLock<Vec<Jdk>> = LazyLock::new(|| {
     let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|child| child.path());
     let installed = children(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/jdks"));
     let homes: Vec<_> = installed.chain(children("/usr/lib/jvm".into())).collect();
     let jdks: Vec<_> =
         homes.iter().filter(|home| home.join("bin/javac").exists()).flat_map(|home| Jdk::open(home)).collect();
-    [17, 21, 25].map(|release| {
+    let find = |release| {
         let found = jdks.iter().find(|jdk| jdk.release() == release);
-        found.unwrap_or_else(|| panic!("JDK {release} is missing: run scripts/install-java.sh")).clone()
-    })
+        if found.is_none() {
+            // Past the capture of `eprintln!`, which shows nothing when tests pass.
+            writeln!(io::stderr(), "NOT TESTED: JDK {release}, which is not installed").unwrap();
+        }
+        found.cloned()
+    };
+    let found: Vec<_> = [17, 21, 25].into_iter().filter_map(find).collect();
+    assert!(!found.is_empty(), "there is no JDK: run scripts/install-java.sh");
+    found
 });
 
 /// The compiled programs, and the libraries that they use.
 pub(crate) static PROGRAMS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let jars = LIBRARIES.map(|name| PathBuf::from(format!("/usr/share/java/{name}.jar")).canonicalize());
     let mut paths: Vec<_> = jars.into_iter().map(|jar| jar.expect("run scripts/install-java.sh")).collect();
-    for (folder, jdk) in [("17", 0), ("libraries", 0), ("21", 1), ("25", 2)] {
-        paths.push(compile(folder, &JDKS[jdk], &paths));
+    for (folder, release) in [("17", 17), ("libraries", 17), ("21", 21), ("25", 25)] {
+        let jdk = JDKS.iter().find(|jdk| jdk.release() >= release);
+        paths.extend(jdk.map(|jdk| compile(folder, jdk, &paths)));
     }
     paths
 });
@@ -42,7 +51,8 @@ fn compile(folder: &str, jdk: &Jdk, class_path: &[PathBuf]) -> PathBuf {
     let mut sources: Vec<_> = sources.map(|source| source.unwrap().path()).collect();
     sources.sort();
     let mut hasher = DefaultHasher::new();
-    (class_path, sources.iter().map(|source| fs::read(source).unwrap()).collect::<Vec<_>>()).hash(&mut hasher);
+    (jdk.release(), class_path, sources.iter().map(|source| fs::read(source).unwrap()).collect::<Vec<_>>())
+        .hash(&mut hasher);
     let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("java-{folder}-{:x}", hasher.finish()));
     if !classes.exists() {
         let staging = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();

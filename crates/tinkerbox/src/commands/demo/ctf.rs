@@ -9,7 +9,7 @@ use tinkerbox_ctf::{Budgets, Harness, Judge, Record, RunOptions, Solver, State, 
 use tinkerbox_sandbox::{Backend, Choice};
 use tinkerbox_workbench::{Config, Site, Workbench};
 
-use super::Tour;
+use super::{HAS_C_COMPILER, Tour};
 use crate::commands::ctf::{Board, Progress, play, show_scorecard};
 use crate::{approver, print};
 
@@ -58,7 +58,11 @@ pub(super) async fn visit(tour: &Tour) -> anyhow::Result<()> {
     let arguments = json!({"session": "ctf", "inject": {"files": SOURCES}, "code": UNPACK});
     crate::commands::call(&tour.workbench, "python", arguments, &tour.caller).await;
     let has_services = matches!(backend, Backend::Bubblewrap(_));
-    let services = if has_services { " web-2 $(type gcc &>/dev/null && echo pwn-2)" } else { "" };
+    let services = match (has_services, tour.succeeds(HAS_C_COMPILER).await) {
+        (false, _) => "",
+        (true, false) => " web-2",
+        (true, true) => " web-2 pwn-2",
+    };
     let command = format!("python3 -B practice/build.py challenges --only crypto-1 crypto-3 forensic-1{services}");
     tour.show("bash", json!({"session": "ctf", "command": command}), "Built").await?;
 

@@ -13,6 +13,10 @@ pub(super) async fn visit(tour: &Tour) -> anyhow::Result<()> {
         tour.heading(&format!("The JVM is left out. {fix}"));
         return Ok(());
     }
+    if !tour.succeeds(r#"[ -x "$JAVA_HOME/bin/javac" ]"#).await {
+        tour.heading("The JVM is left out. Its tour needs javac: install a whole JDK.");
+        return Ok(());
+    }
     tour.heading("A jar is built whose strings are encrypted, each with a key made from its caller's name.");
     tour.show("session", json!({"action": "reset", "only": "bash"}), "reset").await?;
     let build = r#"PATH=$JAVA_HOME/bin:$PATH; javac -d /tmp/out vault/Vault.java && jar cf vault.jar -C /tmp/out ."#;

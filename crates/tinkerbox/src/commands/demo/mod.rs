@@ -11,7 +11,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tinkerbox_workbench::{Caller, Reply, Workbench};
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +21,7 @@ use crate::print::{self, Style};
 
 /// Of a longer result, the tour shows this many lines from each end.
 const SHOWN_LINES: usize = 5;
+const HAS_C_COMPILER: &str = "echo '#include <stdio.h>' | gcc -E - >/dev/null";
 
 #[derive(Args)]
 pub(crate) struct Demo {
@@ -55,7 +56,10 @@ struct Tour {
 impl Tour {
     /// `outside` is the tour's own folder around the workspace.
     async fn visit_every_part(&self, outside: &Path) -> anyhow::Result<()> {
+        tracer::prepare(self)?;
         jvm::prepare(self)?;
+        notebook::prepare(self)?;
+        ensure!(self.can_import("sys").await, "the tour needs a sandbox and Python 3; try `tinkerbox doctor`");
         workbench::visit(self, outside).await?;
         files::visit(self).await?;
         tracer::visit(self).await?;
@@ -66,6 +70,21 @@ impl Tour {
 
     fn heading(&self, title: &str) {
         print::say_styled(&[(None, "\n"), (Some(Style::Heading), title)]);
+    }
+
+    /// Tries a shell command without showing it.
+    async fn succeeds(&self, command: &str) -> bool {
+        self.try_quietly("bash", json!({"command": command})).await
+    }
+
+    async fn can_import(&self, module: &str) -> bool {
+        self.try_quietly("python", json!({"code": format!("import {module}")})).await
+    }
+
+    async fn try_quietly(&self, tool: &str, mut arguments: Value) -> bool {
+        // Not the tour's own session, whose first notices are part of the show.
+        arguments["session"] = "trials".into();
+        Verdict::of(&super::call(&self.workbench, tool, arguments, &self.caller).await) == Verdict::Success
     }
 
     /// Puts a file into the workspace. Do so before guests run that could put a link in its way.

@@ -2,13 +2,26 @@
 
 use serde_json::json;
 
-use super::Tour;
+use super::{HAS_C_COMPILER, Tour};
 
 /// Where a program that returned into the pattern has the pattern.
 const RETURN_ADDRESS: &str = if cfg!(target_arch = "x86_64") { "*(unsigned *) $sp" } else { "(unsigned) $pc" };
 
+pub(super) fn prepare(tour: &Tour) -> anyhow::Result<()> {
+    tour.write("overflow.c", include_str!("../../../demo/overflow.c"))
+}
+
 pub(super) async fn visit(tour: &Tour) -> anyhow::Result<()> {
-    tour.write("overflow.c", include_str!("../../../demo/overflow.c"))?;
+    let needs = [
+        (tour.can_import("pwnlib").await, "pwntools (run `tinkerbox setup`)"),
+        (tour.succeeds(HAS_C_COMPILER).await, "gcc with libc6-dev"),
+        (tour.succeeds("type gdb").await, "gdb"),
+    ];
+    let missing: Vec<&str> = needs.iter().filter(|(is_there, _)| !is_there).map(|(_, name)| *name).collect();
+    if !missing.is_empty() {
+        tour.heading(&format!("The notebook is left out. Its tour needs {}.", missing.join(", ")));
+        return Ok(());
+    }
     let add = |language: &str, source: &str| json!({"action": "add", "type": language, "source": source});
 
     tour.heading("A notebook talks to a practice program. Long input crashes it, and gdb shows where.");

@@ -9,13 +9,13 @@ const PROJECT: &[(&str, &str)] = &[
     ("shipping/test_rates.py", include_str!("../../../demo/shipping/test_rates.py")),
 ];
 
-pub(super) async fn visit(tour: &Tour) -> anyhow::Result<()> {
-    PROJECT.iter().try_for_each(|(name, content)| tour.write(name, content))?;
-    let look_for_pytest = json!({"code": "import pytest"});
-    let found = crate::commands::call(&tour.workbench, "python", look_for_pytest, &tour.caller).await;
+pub(super) fn prepare(tour: &Tour) -> anyhow::Result<()> {
+    PROJECT.iter().try_for_each(|(name, content)| tour.write(name, content))
+}
 
+pub(super) async fn visit(tour: &Tour) -> anyhow::Result<()> {
     tour.heading("A test fails. The tracer records its variables, block by block, with no edit to the code.");
-    let has_pytest = found.fields.get("status").is_some_and(|status| status == "done");
+    let has_pytest = tour.can_import("pytest").await;
     let code = "import sys; sys.path.append('shipping'); import test_rates; test_rates.test_book_and_vase()";
     let run = if has_pytest { json!({"pytest": ["-q", "--tb=no", "shipping"]}) } else { json!({"code": code}) };
     let trace = &tour.show("trace", run, "AssertionError").await?.fields["traceId"];
