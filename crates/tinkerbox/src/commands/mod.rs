@@ -29,7 +29,7 @@ pub(crate) enum Command {
     Allow(allow::Allow),
     /// Answer, at this terminal, the calls that running servers hold for approval
     Approve(approve::Approve),
-    /// Make one tool call in a fresh session, and wait for its end
+    /// Call a tool, or several in turn, in a fresh session
     Call(call::Call),
     /// Trace a Python script or pytest run, and show the path to its failure
     Trace(trace::Trace),
