@@ -172,3 +172,28 @@ def test_a_missing_gdb_is_named(server):
     add(server, Gdb("backtrace"))
     failed = run(server, "continue").has(status="error", failedIndex=2)["executed"][-1]
     assert failed["stderr"].startswith("gdb is not installed") and "apt install gdb" in failed["stderr"]
+
+
+@pytest.mark.parametrize("command", ["./target", "cd . && A=1 env ./target 'two words'"])
+@pytest.mark.parametrize("start", ["break main\nrun", "start"])
+def test_run_starts_the_target_again_with_a_new_tube(server, command, start):
+    compile_c(server, DOUBLER, "-pie", "-fPIE")
+    blocks = Gdb(f"break twice\n{start}\nbacktrace"), send(21), Gdb("print n"), "final_flag = conn.recvline()"
+    build(server, *blocks, command=command)
+    printed = column(run(server, "continue").has(status="done", finalFlag="42\n", target=None), "stdout")
+    assert "#0  main ()" in printed[0] and printed[2].endswith("= 21\n")
+    server.bash("pgrep -cx target").has(stdout="1\n")
+
+
+def test_a_program_that_never_waits_is_debugged_by_run(server):
+    compile_c(server, '#include <stdio.h>\nint f(int n) { return n; }\nint main(int n) { printf("%d\\n", f(n)); }')
+    blocks = "conn.wait()", Gdb("break f\nrun\nset var n = n * 5"), "final_flag = conn.recvall()"
+    build(server, *blocks, command="./target a b")
+    run(server, "continue").has(status="done", finalFlag="15\n").notes("exited", "15")
+    edit(server, "export", path="solve.py")
+    assert "\n15\n" in run_cold(server, "solve.py")
+
+
+def test_run_refuses_a_command_that_stays_a_shell(server):
+    build(server, Gdb("starti"), command="true; true")
+    assert "`exec` before the program" in run(server, "continue").has(status="error").text

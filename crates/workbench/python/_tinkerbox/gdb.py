@@ -8,6 +8,7 @@ from __future__ import annotations
 import atexit
 import codecs
 import contextlib
+import ctypes
 import glob
 import math
 import os
@@ -33,6 +34,7 @@ _SETTINGS = (
     "set inferior-tty /dev/null",
     # The target is paused with SIGSTOP, which it can neither block nor notice.
     "handle SIGSTOP stop print nopass",
+    "handle SIGCONT nostop noprint pass",
 )
 _MAX_UNSHOWN_PIECES = 50_000
 _MAX_KEPT_CHARACTERS = 1 << 20
@@ -44,11 +46,17 @@ _SETTLE_SECONDS = 2.0
 _ENDLESS_SECONDS = 86_400
 # The system calls that sleep for a time, by ELF machine: x86, x86-64 and AArch64.
 _NAPS = {3: {"0", "162", "267", "407"}, 62: {"35", "219", "230"}, 183: {"101", "115", "128"}}
+# These go on to become the program that is meant.
+_LAUNCHERS = {"bash", "dash", "sh", "env", "nice", "setarch", "stdbuf"}
+_PTRACE_TRACEME, _PTRACE_CONT, _PTRACE_DETACH = 0, 7, 17
+# The commands that start the target again, each with what follows once it stands at its first instruction.
+_RESTARTS = {"r": ["continue"], "run": ["continue"], "start": ["tbreak main", "continue"], "starti": ["frame"]}
 
 _STRING = rb'"((?:[^"\\]|\\.)*)"'
 _STREAM_RECORD = re.compile(rb"([~@&])" + _STRING)
 _OTHER_RECORD = re.compile(rb"(\d+\^|[*=])([a-z-]+)(,.*)?|\(gdb\) ?")
 _CONTINUE = re.compile(r"c|cont|continue|fg")
+_ALTERS_THE_START = re.compile(r"(?:set\s+(?:args|cwd|env\w*|exec-wrapper)|file|exec-file)\b.*")
 _SHELL = re.compile(r"(?:shell\s|!)(.*)", re.DOTALL)
 _OPENS_BODY = re.compile(r"(?:if|while|while-stepping|commands|define)\b.*")
 _OPENS_TEXT = re.compile(r"python|py|guile|document\s.*")
@@ -92,6 +100,10 @@ def split_commands(source: str) -> Iterator[tuple[int, str]]:
             lines = []
     if lines:
         raise GdbError(f"line {first}: `{lines[0].strip()}` has no `end`" if depth else f"line {first} ends in `\\`")
+
+
+def _has_restart(commands: list[tuple[int, str]]) -> bool:
+    return any(command in _RESTARTS for _, command in commands)
 
 
 def _read(path: str, size: int = -1) -> bytes:
@@ -219,11 +231,38 @@ def _is_traced(pid: int) -> bool:
     return process_state(pid) not in "ZX" and b"\nTracerPid:\t0\n" not in _read(f"/proc/{pid}/status")
 
 
+def _ptrace(request: int, pid: int = 0, signal_number: int = 0) -> None:
+    ctypes.CDLL(None).ptrace(request, pid, None, ctypes.c_void_p(signal_number))
+
+
+def _start_held(model: Any) -> Any:
+    """Another pwntools process like `model`, stopped before its program's first instruction."""
+    same = {name: getattr(model, name) for name in ("argv", "executable", "cwd", "env", "aslr")}
+    tube = type(model)(**same, preexec_fn=lambda: _ptrace(_PTRACE_TRACEME))
+    pid, deadline = tube.pid, time.monotonic() + _SETTLE_SECONDS
+    while time.monotonic() < deadline and process_state(pid) not in "ZX":
+        stop = os.waitid(os.P_PID, pid, os.WSTOPPED | os.WNOHANG)
+        if stop is None:
+            time.sleep(_GLANCE_SECONDS)
+        elif stop.si_status != signal.SIGTRAP:
+            _ptrace(_PTRACE_CONT, pid, stop.si_status)
+        elif os.path.basename(os.readlink(f"/proc/{pid}/exe")) in _LAUNCHERS:
+            _ptrace(_PTRACE_CONT, pid)
+        else:
+            _ptrace(_PTRACE_DETACH, pid, signal.SIGSTOP)
+            os.waitid(os.P_PID, pid, os.WSTOPPED)
+            return tube
+    tube.close()
+    raise GdbError("The target's command stays a shell, so gdb cannot start it. Put `exec` before the program.")
+
+
 class Debugger:
     """Takes turns with Python at one target, which runs between gdb blocks unless something has stopped it."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, restart: Callable[[], int] | None) -> None:
+        """`restart` replaces the target by one that is held at its start. Without it, `run` is gdb's own."""
         self.pid = pid
+        self._restart = restart
         self.gdb = Interface()
         self._shown: list[str] = []
         self._room = 0
@@ -231,12 +270,13 @@ class Debugger:
         self._was_resumed_unasked = False
         self._has_shown_stop = False
 
-    def run(self, source: str) -> str:
+    def run(self, commands: list[tuple[int, str]]) -> str:
         """Prints the commands' output, and returns it too."""
-        commands = list(split_commands(source))
         self._shown, self._room = [], _MAX_KEPT_CHARACTERS
         try:
-            if self._catch_up() and commands and _CONTINUE.fullmatch(commands[0][1]):
+            if _has_restart(commands):
+                self._catch_up_or_restart()
+            elif self._catch_up() and commands and _CONTINUE.fullmatch(commands[0][1]):
                 # Its author takes the target to be where the last gdb block left it, and asks for this very stop.
                 del commands[0]
             for number, command in commands:
@@ -304,14 +344,32 @@ class Debugger:
         was_unasked, self._was_resumed_unasked = self._was_resumed_unasked, False
         return was_unasked and bool(self.gdb.stop)
 
-    def _attach(self) -> None:
-        deadline = time.monotonic() + _START_SECONDS
-        while time.monotonic() < deadline and not _is_blocked(self.pid):
-            time.sleep(_GLANCE_SECONDS)
-        self.gdb.begin(f"attach {self.pid}")
+    def _catch_up_or_restart(self) -> None:
+        """The lines before a `run` need a program to look at, and the last one may have ended."""
+        with contextlib.suppress(GdbError):
+            self._catch_up()
+        if self.gdb.pid is None and self._restart:
+            self._start_again(self._restart)
+
+    def _start_again(self, restart: Callable[[], int]) -> None:
+        if self.gdb.pid is not None:
+            self._do_quietly("kill")
+        self.pid = restart()
+        self._attach()
+        os.kill(self.pid, signal.SIGCONT)
+        self.gdb.stop = "start"
+
+    def _do_quietly(self, command: str) -> None:
+        self.gdb.begin(command)
         while not self.gdb.is_finished(1):
             pass
         self.gdb.take_output()
+
+    def _attach(self) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline and process_state(self.pid) != "T" and not _is_blocked(self.pid):
+            time.sleep(_GLANCE_SECONDS)
+        self._do_quietly(f"attach {self.pid}")
         if self.gdb.error or self.gdb.has_ended:
             raise GdbError(f"gdb cannot attach to process {self.pid}: {self.gdb.error or 'gdb ended'}")
         self.gdb.stop, self._was_resumed_unasked = "", False
@@ -323,11 +381,17 @@ class Debugger:
             return
         if not self.gdb.is_finished():
             self._pause()
-            if not self.gdb.stop:
+            if not self.gdb.stop and command not in _RESTARTS:
                 print(f"The target had not stopped by line {number}, so it was paused.", file=sys.stderr)
         if self.gdb.has_ended:
             raise GdbError(f"line {number}: gdb has ended. The next gdb block starts a new one.")
-        if "\n" in command:
+        if _ALTERS_THE_START.fullmatch(command):
+            self._restart = None
+        if self._restart and command in _RESTARTS:
+            self._start_again(self._restart)
+            for following in _RESTARTS[command]:
+                self._execute(number, following)
+        elif "\n" in command:
             with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".gdb") as script:
                 print(command, file=script, flush=True)
                 self.gdb.begin(f"source {script.name}")
@@ -405,14 +469,26 @@ class Blocks:
         self.debugger: Debugger | None = None
 
     def run(self, source: str) -> None:
-        pid = self._names.get("pid")
+        pid, commands = self._names.get("pid"), list(split_commands(source))
         if not isinstance(pid, int):
             raise GdbError(f"`pid` is {pid!r}. gdb needs a local process: make the notebook with `command`.")
         if self.debugger is None or self.debugger.gdb.has_ended or self.debugger.pid != pid:
-            if process_state(pid) in "ZX":
-                raise GdbError("The target has died. To see it crash, put a gdb block before the block that ends it.")
+            is_conn = getattr(self._names.get("conn"), "pid", None) == pid
+            if process_state(pid) in "ZX" and not (is_conn and _has_restart(commands)):
+                raise GdbError(
+                    "The target has died. To see it crash, put a gdb block before the block that ends it. "
+                    "To debug it from its start, set breakpoints and `run`."
+                )
             if self.debugger:
                 self.debugger.gdb.kill()
-            self.debugger = Debugger(pid)
+            self.debugger = Debugger(pid, self._restart if is_conn else None)
         self.debugger.share(self._names.get("conn"))
-        self._names["gdb_output"] = self.debugger.run(source)
+        self._names["gdb_output"] = self.debugger.run(commands)
+
+    def _restart(self) -> int:
+        self._names["conn"].close()
+        tube = _start_held(self._names["conn"])
+        self._names.update(conn=tube, pid=tube.pid)
+        if self.debugger:
+            self.debugger.share(tube)
+        return int(tube.pid)

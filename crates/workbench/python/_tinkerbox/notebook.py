@@ -23,7 +23,14 @@ class Notebook:
         self._names = names
         self._tube: Any = None
         self._last_output = b""
-        self.gdb_blocks = gdb.Blocks(names)
+        self._gdb_blocks = gdb.Blocks(names)
+
+    def run_gdb_block(self, source: str) -> None:
+        try:
+            self._gdb_blocks.run(source)
+        finally:
+            # `run` makes a new one.
+            self._watch(self._names.get("conn"))
 
     def after_python_block(self) -> dict[str, Any]:
         """The answer's fields. A `flag` that is absent leaves the last one standing."""
@@ -63,7 +70,7 @@ class Notebook:
         self._last_output = (self._last_output + data)[-_LAST_OUTPUT_BYTES:]
 
     def _fate_of_process(self) -> dict[str, Any] | None:
-        process, debugger = self._tube.proc, self.gdb_blocks.debugger
+        process, debugger = self._tube.proc, self._gdb_blocks.debugger
         if debugger:
             debugger.settle(4 * _SETTLE_SECONDS)
             if debugger.is_holding():

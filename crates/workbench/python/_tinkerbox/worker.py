@@ -94,7 +94,7 @@ class Worker:
     def _run_block(self, block: dict[str, Any], answer: dict[str, Any]) -> bool:
         def run() -> None:
             if block["type"] == "gdb":
-                self._notebook.gdb_blocks.run(block["source"])
+                self._notebook.run_gdb_block(block["source"])
             elif (value := self._execute(block["source"], f"<block {block['index']}>")) is not None:
                 answer["value"] = shown(value, _BLOCK_VALUE_CHARACTERS)
 

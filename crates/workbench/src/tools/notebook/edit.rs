@@ -158,7 +158,8 @@ impl Tool for NotebookEdit {
          A `gdb` block runs its lines against `pid`, and leaves its output in the variable `gdb_output`. gdb attaches at \
          the first one, and breakpoints last: set one, send input from Python, then read registers in a third block. \
          Between gdb blocks the target runs, until a breakpoint or a crash stops it for the next one. Using `conn` \
-         after that block lets it go on. `continue` returns when the target stops or waits for input."
+         after that block lets it go on. `continue` returns when the target stops or waits for input. `run` starts it \
+         again with a new `conn`, for breakpoints in its start-up."
             .into()
     }
 
