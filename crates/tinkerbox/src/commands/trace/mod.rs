@@ -19,11 +19,13 @@ const SHOWN_SUSPECTS: usize = 5;
 
 #[derive(Args)]
 #[command(
-    override_usage = "tinkerbox trace [OPTIONS] SCRIPT [ARGS]...\n       tinkerbox trace [OPTIONS] --pytest [ARGS]...",
+    override_usage = "tinkerbox trace [OPTIONS] SCRIPT [ARGS]...
+       tinkerbox trace [OPTIONS] -m MODULE [ARGS]...
+       tinkerbox trace [OPTIONS] --pytest [ARGS]...",
     after_help = "Example: tinkerbox trace --html trace.html --pytest tests/test_parser.py -k empty"
 )]
 pub(crate) struct Trace {
-    /// The script and its arguments, or pytest's arguments
+    /// The script or module and its arguments, or pytest's arguments
     #[arg(
         value_name = "ARGS",
         required_unless_present = "pytest",
@@ -31,6 +33,9 @@ pub(crate) struct Trace {
         allow_hyphen_values = true
     )]
     words: Vec<String>,
+    /// Run a module instead of a script, as `python -m` does
+    #[arg(short, long, conflicts_with = "pytest")]
+    module: bool,
     /// Run pytest instead of a script
     #[arg(long)]
     pytest: bool,
@@ -90,12 +95,13 @@ impl Trace {
     }
 
     fn arguments(&self, workspace: &Path) -> Value {
-        let (script, args, pytest) = match self.words.split_first() {
-            Some((script, args)) if !self.pytest => (Some(from_workspace(script, workspace)), Some(args), None),
-            _ => (None, None, Some(&self.words)),
+        let (kind, what, args) = match self.words.split_first().filter(|_| !self.pytest) {
+            Some((module, args)) if self.module => ("module", json!(module), Some(args)),
+            Some((script, args)) => ("script", json!(from_workspace(script, workspace)), Some(args)),
+            None => ("pytest", json!(self.words), None),
         };
         json!({
-            "script": script, "args": args, "pytest": pytest, "include": self.include, "exclude": self.exclude,
+            kind: what, "args": args, "include": self.include, "exclude": self.exclude,
             "maxSteps": self.max_steps, "timeout": self.timeout, "interactive": true,
         })
     }

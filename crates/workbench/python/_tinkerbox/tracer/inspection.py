@@ -54,7 +54,18 @@ def _full_name(kind: type) -> str:
 class Shape:
     """What is known of a class. It does not keep the class alive."""
 
-    __slots__ = ("_watcher", "ancestors", "base", "full_name", "has_dict", "is_code", "name", "show", "slots")
+    __slots__ = (
+        "_watcher",
+        "ancestors",
+        "base",
+        "full_name",
+        "has_dict",
+        "is_code",
+        "is_compiled",
+        "name",
+        "show",
+        "slots",
+    )
 
     def __init__(self, kind: type) -> None:
         self.name = label(_name_of(kind))
@@ -66,6 +77,8 @@ class Shape:
             or self.full_name in _CODE_BY_NAME
             or not _CODE_MODULES.isdisjoint((self.full_name, self.full_name.partition(".")[0]))
         )
+        makers = (members(ancestor).get("__new__") for ancestor in lineage(kind)[:-1])
+        self.is_compiled = any(type(maker) is BuiltinFunctionType for maker in makers)
         holder = type(inherited(kind, "__dict__"))
         self.has_dict = holder is GetSetDescriptorType or holder is MemberDescriptorType
         self.slots = [

@@ -55,6 +55,8 @@ class Loader:
         register_at_fork(after_in_child=self._renew_lock)
         self.traced_paths: set[str] = set()
         self.last_syntax_error: SyntaxError | None = None
+        # By a module's name: what to do just before it is imported.
+        self.before_import: dict[str, Callable[[], None]] = {}
 
     def _renew_lock(self) -> None:
         self._lock = RLock()
@@ -63,6 +65,8 @@ class Loader:
         usual_get_code, usual_compile = SourceFileLoader.get_code, SourceFileLoader.source_to_code
 
         def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
+            if fullname in self.before_import:
+                self.before_import.pop(fullname)()
             path = loader.get_filename(fullname)
             if isinstance(path, str) and self.selection.has(path):
                 if type(loader).source_to_code is usual_compile:

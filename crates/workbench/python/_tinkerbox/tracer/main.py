@@ -1,9 +1,10 @@
-"""Sets the interpreter up as `python SCRIPT` or `python -m pytest` would, and runs the program in it."""
+"""Sets the interpreter up as `python SCRIPT` or `python -m MODULE` would, and runs the program in it."""
 
 from __future__ import annotations
 
 import builtins
 import json
+import runpy
 import sys
 from _signal import signal  # type: ignore[import-not-found,unused-ignore]
 from importlib import import_module
@@ -20,6 +21,7 @@ from .probes import Probes
 from .pytest_plugin import Plugin, instrument_before
 from .selection import STANDARD_LIBRARY, Selection
 from .stream import Stream, well_formed
+from .unittest_results import Listener
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -49,6 +51,7 @@ class Program:
         self._selection = Selection(getcwd(), request["include"], request["exclude"])
         self._loader = Loader(self._probes, self._selection)
         self._loader.install()
+        self._unittest = Listener(self._stream, self._loader)
         hide_from_audit_hooks()
         signal(request["stopSignal"], self._stop)
 
@@ -67,7 +70,12 @@ class Program:
         try:
             if request["pytest"] is not None:
                 return self._run_pytest(request["pytest"])
-            self._execute(self._script(main) if request["script"] else self._snippets(), main)
+            # `unittest` imports this module right after the one that has the results.
+            self._loader.before_import["unittest.case"] = self._listen_to_unittest
+            if request["module"] is not None:
+                self._run_module(request["module"])
+            else:
+                self._execute(self._script(main) if request["script"] else self._snippets(), main)
             return 0
         except SystemExit as leaving:
             code = leaving.code
@@ -82,6 +90,22 @@ class Program:
             self._stream.tell("finished", None)
         self._report(uncaught)
         return 130 if isinstance(uncaught, KeyboardInterrupt) else 1
+
+    def _listen_to_unittest(self) -> None:
+        results = sys.modules.get("unittest.result")
+        if hasattr(results, "TestResult"):
+            self._unittest.listen_to(results)
+
+    def _run_module(self, name: str) -> None:
+        self._set_import_root(getcwd())
+        sys.argv[:] = ["-m", *self._request["args"]]
+        try:
+            # What `python -m` itself calls.
+            vars(runpy)["_run_module_as_main"](name)
+        except SystemExit as leaving:
+            if isinstance(leaving.__context__, vars(runpy)["_Error"]):
+                self._refuse("noModule", well_formed(str(leaving.__context__)))
+            raise
 
     @staticmethod
     def _execute(codes: list[CodeType], main: ModuleType) -> None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from os import fspath, stat
 
 from . import TYPE_CHECKING
-from .failures import describe, plain_message
-from .stream import well_formed
+from .failures import describe, describe_at, plain_message
 
 if TYPE_CHECKING:
     from typing import Any
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
     from .loading import Loader
     from .stream import Stream
 
-_MAX_ID = 2000
 _open = open
 
 
@@ -63,7 +61,7 @@ class Plugin:
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._outcome = "passed"
-        self._stream.tell("test", well_formed(nodeid[:_MAX_ID]))
+        self._stream.begin_test(nodeid)
 
     def pytest_runtest_makereport(self) -> None:
         self._stream.tell("reporting", None)
@@ -83,6 +81,12 @@ class Plugin:
     def pytest_exception_interact(self, call: Any, report: Any) -> None:
         if not report.failed:
             return
+        self.has_failure = True
+        # A doctest's exception comes from pytest's own code. Its report has the example's place, and what it gave.
+        for place, lines in getattr(report.longrepr, "reprlocation_lines", [])[:1]:
+            told = " ".join(line.strip() for line in lines if line and not line[:3].isdigit())
+            self._stream.tell("failure", describe_at(place.message, told, place.path, place.lineno, self._loader))
+            return
         error = call.excinfo.value
         if type(error).__name__ == "CollectError" and error.__cause__ is not None:
             error = error.__cause__
@@ -91,5 +95,4 @@ class Plugin:
             # pytest has made the text already.
             summary = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
             message = summary and (summary.partition(": ")[2] or summary)
-        self.has_failure = True
         self._stream.tell("failure", describe(error, message, self._loader))

@@ -15,6 +15,7 @@ _SOCKET, _MEMORY = 3, 4
 _FIRST_PRIVATE_DESCRIPTOR = 200
 _FIRST_RECORD = 1
 _LOCK_PATIENCE_SECONDS = 10
+_MAX_TEST_ID = 2000
 _to_json = JSONEncoder(separators=(",", ":")).encode
 
 
@@ -59,6 +60,9 @@ class Stream:
 
     def notify(self, text: str) -> None:
         self.tell("notice", well_formed(text))
+
+    def begin_test(self, name: str) -> None:
+        self.tell("test", well_formed(name[:_MAX_TEST_ID]))
 
     def _hand_over(self, wanted: int) -> None:
         """Safe to begin again at any point, since a signal handler may raise in the middle of it."""

@@ -100,7 +100,16 @@ def _choose(shape: Shape) -> Any:
         return _library
     if shape.base is not None:
         return _derived_scalar
-    return _instance if shape.has_dict or shape.slots else _opaque
+    # Fixtures such as `request` would fill every step of a test with pytest's own state.
+    is_fixture = shape.full_name.startswith("_pytest.") and shape.name != "ExceptionInfo"
+    if is_fixture or not (shape.has_dict or shape.slots):
+        return _opaque
+    return _compiled_instance if shape.is_compiled else _instance
+
+
+def _compiled_instance(value: Any, shape: Shape, room: int, depth: int, cut: Cut, around: tuple[int, ...]) -> str:
+    """`StringIO()` would say that it is empty, where its state is only out of reach."""
+    return _instance(value, shape, room, depth, cut, around) if shape.attributes(value, 1) else _opaque(value, shape)
 
 
 def _opaque(_value: object, shape: Shape, *_: object) -> str:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _OPTIMIZED = 1
 _NOTHING = object()
 _HAS_SNAPSHOTS = version_info < (3, 13)
+_LONG_TEXT = 1 << 16
+_SAMPLED_CHARACTERS = 256
 
 
 class Variables:
@@ -69,6 +71,8 @@ class Variables:
 
     def _change(self, name: str, value: Any, old: Any, stores: tuple[str, ...]) -> str:
         kind = type(value)
+        if kind is str and len(value) > _LONG_TEXT and (type(old) is str or type(old) is tuple):
+            return self._change_of_long_text(name, value, old)
         if kind is int or kind is str or kind is float or kind is bool or value is None or kind is bytes:
             self._scalars[name] = value
             if old is _NOTHING:
@@ -87,6 +91,15 @@ class Variables:
                 raise
         before, self.watched[name] = self.watched.get(name), (UNREADABLE, None, 0)
         return "" if before == self.watched[name] else f"\t{name}={UNREADABLE}"
+
+    def _change_of_long_text(self, name: str, value: str, old: Any) -> str:
+        """A text that has just grown is known by a sample. While it is held here, each `+=` must copy all of it."""
+        sample = len(value), id(value), value[:: len(value) // _SAMPLED_CHARACTERS]
+        is_sampled = type(old) is tuple
+        if old == (sample if is_sampled else value):
+            return ""
+        self._scalars[name] = sample if len(value) > (old[0] if is_sampled else len(old)) else value
+        return f"\t{name}={show(value, Cut())}"
 
     def _change_in_place(self, name: str, value: Any, stores: tuple[str, ...]) -> str:
         old_text, old_fingerprint, cost = self.watched.get(name) or ("", None, 0)

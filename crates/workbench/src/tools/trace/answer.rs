@@ -54,7 +54,7 @@ pub(in crate::tools) struct Answer {
     /// That of the first failure: `type`, `message`, `filePath`, `line`, and a syntax error's `column`.
     #[serde(skip_serializing_if = "Option::is_none")]
     exception: Option<Exception>,
-    /// With `pytest`: each test's `id` and `outcome`. Of more than 1,000, the failures are listed first.
+    /// Under pytest or unittest: each test's `id` and `outcome`. Of more than 1,000, the failures are listed first.
     #[serde(skip_serializing_if = "Option::is_none")]
     tests: Option<Vec<TestView>>,
     #[serde(skip_serializing_if = "Option::is_none")]

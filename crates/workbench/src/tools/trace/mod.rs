@@ -49,7 +49,9 @@ pub(super) struct Arguments {
     test_code: Option<String>,
     /// A Python file to run, from the workspace.
     script: Option<String>,
-    /// The script's arguments.
+    /// A module to run as `python -m` does, such as `app.cli` or `unittest`.
+    module: Option<String>,
+    /// The script's or the module's arguments.
     args: Option<Vec<String>>,
     /// pytest's arguments, such as `["tests/test_a.py", "-k", "parse"]`; `[]` runs all tests.
     pytest: Option<Vec<String>>,
@@ -68,23 +70,29 @@ pub(super) struct Arguments {
 
 impl Arguments {
     fn check(&self) -> Result<(), ToolError> {
-        let given =
-            [("code", self.code.is_some()), ("script", self.script.is_some()), ("pytest", self.pytest.is_some())];
+        let given = [
+            ("code", self.code.is_some()),
+            ("script", self.script.is_some()),
+            ("module", self.module.is_some()),
+            ("pytest", self.pytest.is_some()),
+        ];
         let given: Vec<_> = given.into_iter().filter_map(|(name, is_given)| is_given.then_some(name)).collect();
         if self.test_code.is_some() && self.code.is_none() {
             return Err(ToolError::argument("testCode", "goes only with `code`"));
         }
-        if self.args.is_some() && self.script.is_none() {
-            return Err(ToolError::argument("args", "goes only with `script`"));
+        if self.args.is_some() && self.script.is_none() && self.module.is_none() {
+            return Err(ToolError::argument("args", "goes only with `script` or `module`"));
         }
         if given.len() != 1 {
             let instead = if given.is_empty() { String::new() } else { format!(", not `{}`", given.join("` and `")) };
-            return Err(ToolError::InvalidArgument(format!("Give one of `code`, `script` and `pytest`{instead}.")));
+            let problem = format!("Give one of `code`, `script`, `module` and `pytest`{instead}.");
+            return Err(ToolError::InvalidArgument(problem));
         }
-        if self.script.as_deref() == Some("") {
-            return Err(ToolError::argument("script", "is empty"));
+        let names = [("script", &self.script), ("module", &self.module)];
+        if let Some((name, _)) = names.iter().find(|(_, text)| text.as_deref() == Some("")) {
+            return Err(ToolError::argument(name, "is empty"));
         }
-        for (name, text) in [("code", &self.code), ("testCode", &self.test_code), ("script", &self.script)] {
+        for (name, text) in [("code", &self.code), ("testCode", &self.test_code)].into_iter().chain(names) {
             forbid_nul(name, text.as_deref().unwrap_or_default())?;
         }
         for (name, words) in [("args", &self.args), ("pytest", &self.pytest)] {
@@ -110,7 +118,7 @@ impl Tool for TraceTool {
     fn description(_: &Site) -> String {
         "Run Python and record the variables after every basic block, with calls, returns and exceptions. Use it \
          when a test fails or a result is wrong, instead of adding prints. Give one of `code` (with `testCode`), \
-         `script` (with `args`) and `pytest`.\n\n\
+         `script` or `module` (with `args`), and `pytest`.\n\n\
          It runs in a fresh process in the session's sandbox, and traces every workspace file that is run; installed \
          packages only with `include`, and child processes not at all. No file is edited, and no `__repr__` or \
          property runs. Long values are cut at `...`.\n\n\
@@ -120,8 +128,11 @@ impl Tool for TraceTool {
             .into()
     }
 
-    async fn call(input: Arguments, context: &Context<'_>) -> Result<Outcome, ToolError> {
+    async fn call(mut input: Arguments, context: &Context<'_>) -> Result<Outcome, ToolError> {
         input.check()?;
+        if input.module.as_deref() == Some("pytest") {
+            (input.module, input.pytest) = (None, Some(input.args.take().unwrap_or_default()));
+        }
         let session = context.session().await?;
         let max_steps = input.max_steps.map_or(DEFAULT_MAX_STEPS, NonZeroUsize::get);
         if max_steps > MOST_STEPS {
@@ -133,6 +144,7 @@ impl Tool for TraceTool {
                 "code": input.code,
                 "testCode": input.test_code,
                 "script": input.script,
+                "module": input.module,
                 "args": input.args.unwrap_or_default(),
                 "pytest": input.pytest,
                 "include": input.include.unwrap_or_default(),

@@ -154,7 +154,7 @@ impl Tool for TraceQuery {
         format!(
             "Ask about a recorded trace, without running the code again. By `query`:\n\
              - `suspects`: blocks ranked by how strongly they go with failing rather than passing tests (Ochiai, 0 \
-             to 1). Start here after a `pytest` run that has both.\n\
+             to 1). Start here after a pytest or unittest run that has both.\n\
              - `variable`: each value that `name` took, and where.\n\
              - `calls`: the call tree, with arguments and results.\n\
              - `steps`: the blocks in the order they ran, with the variables after each.\n\
@@ -240,7 +240,7 @@ fn advice(trace: &Trace, input: &Arguments) -> Option<&'static str> {
     let is_unknown = |name: &String| !trace.scopes.iter().any(|scope| scope.names.contains(name));
     match input.query {
         Query::Suspects if !trace.tests.iter().any(|test| test.outcome.is_failing()) => {
-            Some("Suspects come from a `pytest` run in which a test fails, and this trace has none.")
+            Some("Suspects come from a pytest or unittest run in which a test fails, and this trace has none.")
         }
         Query::Suspects if !trace.tests.iter().any(|test| test.outcome.is_passing()) => {
             Some("No test passed, so the scores say little. Trace passing tests along with the failing ones.")

@@ -80,6 +80,10 @@ impl Recorder {
         self.trace.total_steps
     }
 
+    pub(super) fn has_failing_test(&self) -> bool {
+        self.trace.tests.iter().any(|test| test.outcome.is_failing())
+    }
+
     pub(super) fn read(&mut self, records: &[u8]) {
         // A kill may have cut the last record short.
         let whole = memchr::memrchr(b'\n', records).map_or(&[][..], |end| &records[..end]);
@@ -165,6 +169,9 @@ impl Recorder {
             News::Finished(()) => self.has_finished = true,
             News::NoScript(cause) => {
                 self.refusal = Some(ToolError::NotFound(format!("`script` cannot be read: {}.", excerpt(&cause))));
+            }
+            News::NoModule(cause) => {
+                self.refusal = Some(ToolError::NotFound(format!("`module` cannot be run: {}.", excerpt(&cause))));
             }
             News::NoPytest(python) => {
                 self.refusal = Some(ToolError::Unavailable(format!(

@@ -116,8 +116,10 @@ impl Run {
         Ok((recorder, stopped))
     }
 
-    fn judge(&self, exit: Exit, has_finished: bool) -> Verdict {
+    fn judge(&self, exit: Exit, has_finished: bool, has_failing_test: bool) -> Verdict {
         match exit {
+            // As after `unittest.main(exit=False)`.
+            Exit::Code(0) if has_finished && has_failing_test && self.request["pytest"].is_null() => Verdict::Failed,
             // `os._exit(0)` ends a script well, but leaves tests unrun.
             Exit::Code(0) if has_finished || self.request["pytest"].is_null() => Verdict::Passed,
             Exit::Code(_) if has_finished => Verdict::Failed,
@@ -155,7 +157,7 @@ impl Work for Run {
         }
         let verdict = match stopped {
             Some(status) => Verdict::of(status),
-            None => self.judge(exit, recorder.has_finished || lost_touch),
+            None => self.judge(exit, recorder.has_finished || lost_touch, recorder.has_failing_test()),
         };
         if verdict == Verdict::Crashed {
             notices.push(format!("Python {exit} before the program's end."));

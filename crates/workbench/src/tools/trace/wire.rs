@@ -56,6 +56,7 @@ pub(super) enum News {
     /// The program came to its end, though threads and exit handlers may go on.
     Finished(()),
     NoScript(String),
+    NoModule(String),
     NoPytest(String),
 }
 

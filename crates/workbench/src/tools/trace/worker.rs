@@ -38,6 +38,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "_tinkerbox/tracer/selection.py",
     "_tinkerbox/tracer/stream.py",
     "_tinkerbox/tracer/syntax.py",
+    "_tinkerbox/tracer/unittest_results.py",
     "_tinkerbox/tracer/values.py",
     "_tinkerbox/tracer/variables.py"
 ];
