@@ -38,7 +38,7 @@ class Endpoint:
         command = [server.binary, "serve", "--http", address, "--json", *server.flags]
         with open(server.root / "stderr", "wb") as stderr:
             pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": stderr}
-            self.process = subprocess.Popen(command, cwd=server.cwd, env=server.env, **pipes)
+            self.process = subprocess.Popen(command, cwd=server.cwd, env=server.env, **pipes, **server.popen_options)
         line = self.process.stdout.readline()
         assert line, server.stderr()
         self.url, self.token_file = (json.loads(line)[field] for field in ("url", "tokenFile"))

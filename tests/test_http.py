@@ -1,12 +1,13 @@
 """`serve --http`: who is let in, what lasts between requests, and what ends."""
 
 import json
+import signal
 import socket
 from pathlib import Path
 
 import pytest
 
-from harness import Result, eventually
+from harness import PATIENCE, Result, eventually
 from over_http import message, stateless_call
 
 TOUCH = stateless_call("bash", command="touch ran")
@@ -162,3 +163,14 @@ def test_a_call_under_way_is_ended(server, listen, ending):
     else:
         connection.close()
         eventually(lambda: endpoint.call("bash", command="echo $v; pgrep sleep").get("stdout") == "kept\n")
+
+
+@pytest.mark.parametrize("inherited", [signal.SIG_DFL, signal.SIG_IGN], ids=["plain", "nohup"])
+def test_a_hang_up_stops_the_server_except_under_nohup(server, listen, inherited):
+    server.popen_options["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, inherited)
+    endpoint = listen()
+    endpoint.process.send_signal(signal.SIGHUP)
+    if inherited == signal.SIG_DFL:
+        assert endpoint.process.wait(PATIENCE) == 0
+    else:
+        endpoint.call("bash", command="sh -c 'kill -HUP $$'").has(exitCode=128 + signal.SIGHUP)

@@ -10,6 +10,7 @@ mod doctor;
 mod operator;
 mod serve;
 mod setup;
+mod signals;
 mod tools;
 mod trace;
 mod view;
@@ -18,8 +19,8 @@ mod vm;
 use clap::Subcommand;
 use serde_json::Value;
 use tinkerbox_workbench::{Caller, Reply, Workbench};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+
+use signals::cancelled_by_signals;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -112,19 +113,6 @@ impl std::fmt::Display for BadInput {
 }
 
 impl std::error::Error for BadInput {}
-
-/// A token that Ctrl-C, SIGTERM or a hang-up cancels.
-fn cancelled_by_signals() -> std::io::Result<CancellationToken> {
-    let token = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        let (mut arrivals, token) = (signal(kind)?, token.clone());
-        tokio::spawn(async move {
-            arrivals.recv().await;
-            token.cancel();
-        });
-    }
-    Ok(token)
-}
 
 /// Makes a call whose arguments are written with `json!`.
 async fn call(workbench: &Workbench, tool: &str, arguments: Value, caller: &Caller) -> Reply {
