@@ -37,6 +37,24 @@ def score(server, *flags):
     return standings(printed) if printed.returncode == 0 else {}
 
 
+def timeless(value):
+    """A scorecard or a journal, without what depends on the clock."""
+    if isinstance(value, dict):
+        return {key: item is None if key.endswith(("At", "Ms")) else timeless(item) for key, item in value.items()}
+    return [timeless(item) for item in value] if isinstance(value, list) else value
+
+
+def mixed_challenges(server):
+    """One for each way that a run can end."""
+    challenge(server, "good", "echo 'flag{wr0ng_but_likely}' 'flag{example}'", SOLUTION)
+    challenge(server, "quick", SOLUTION)
+    challenge(server, "hard", "ls")
+    challenge(server, "bare")
+    challenge(server, "lost", SOLUTION, files=["missing.bin"])
+    challenge(server, "typo", playbook={"steps": [{"tool": "bsah"}]})
+    return server.root / "challenges"
+
+
 def journal(server, kind, *flags):
     events = map(json.loads, server.cli("ctf", "journal", "--json", *flags).stdout.splitlines())
     return [event for event in events if event["kind"] == kind]

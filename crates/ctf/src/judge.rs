@@ -1,5 +1,6 @@
 //! Takes a flag through the verifier to a verdict, and into a run's record.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::challenge::Logic;
@@ -12,6 +13,8 @@ pub struct Judge {
     pub(crate) record: Arc<Record>,
     pub(crate) run: Run,
     queue: Option<Queue>,
+    /// Of a shard: the sweep was given a server.
+    is_for_ctfd: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +33,30 @@ impl Challenge {
 
 impl Judge {
     pub fn new(record: Arc<Record>, run: Run, queue: Option<Queue>) -> Self {
-        Self { record, run, queue }
+        Self { record, run, queue, is_for_ctfd: false }
+    }
+
+    /// For a shard of a sweep that has a CTFd server. It grades what it can itself, and sends nothing.
+    pub fn holding(record: Arc<Record>, run: Run) -> Self {
+        Self { record, run, queue: None, is_for_ctfd: true }
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    /// Whether the run's flags end up on a server, so that a challenge's own service would give the wrong ones.
+    pub(crate) fn serves_ctfd(&self) -> bool {
+        self.queue.is_some() || self.is_for_ctfd
+    }
+
+    /// Whether it is CTFd that grades a challenge's flags, now or at the merge.
+    pub fn leaves_to_ctfd(&self, challenge: &Challenge) -> bool {
+        self.queue.is_some() || (self.is_bound_for_ctfd(challenge) && !challenge.has_answer())
+    }
+
+    fn is_bound_for_ctfd(&self, challenge: &Challenge) -> bool {
+        self.is_for_ctfd || (self.run.is_shard() && challenge.ctfd_id.is_some() && !challenge.has_answer())
     }
 
     pub fn queue(&self) -> Option<&Queue> {
@@ -68,9 +94,36 @@ impl Judge {
             }
             None => {
                 let _turn = self.record.take_turn(LOCAL)?;
-                note(LOCAL, self.grade_locally(challenge, flag, || objection(""))?)
+                let verdict = self.grade_locally(challenge, flag, || objection(""))?;
+                let is_right = matches!(verdict.status, Status::Correct | Status::Partial);
+                // A service of our own has a flag that was made for the run.
+                let may_be_wanted = self.run.is_shard() && (self.is_for_ctfd || challenge.service.is_none());
+                if verdict == Verdict::held() || (is_right && may_be_wanted) {
+                    self.record.hold(&self.run, challenge, flag, self.is_bound_for_ctfd(challenge))?;
+                }
+                note(LOCAL, verdict)
             }
         }
+    }
+
+    /// Submits, oldest first, the flags that a merged run's shards held. `tell` hears each with its challenge's id.
+    pub fn submit_held(&self, mut tell: impl FnMut(&str, &str, &Verdict)) -> Result<(), RecordError> {
+        let mut closed = HashSet::new();
+        for held in self.record.held(&self.run)? {
+            if closed.contains(&held.challenge) {
+                continue;
+            }
+            let challenge =
+                Challenge { id: held.challenge, name: held.title, ctfd_id: held.ctfd_id, ..Challenge::default() };
+            // It passed the verifier in its shard, which knew the challenge's format.
+            let verdict = self.submit(&challenge, &held.flag, Scrutiny::Force)?;
+            tell(&challenge.id, &held.flag, &verdict);
+            // What kept this flag from a grade would keep the challenge's next too.
+            if verdict.status.means_solved() || verdict.status == Status::NotGraded {
+                closed.insert(challenge.id);
+            }
+        }
+        Ok(())
     }
 
     fn grade_locally(
@@ -93,6 +146,8 @@ impl Judge {
             Verdict::recorded(earlier.status)
         } else if let Some(reason) = objection() {
             Verdict::because(Status::Rejected, reason)
+        } else if self.leaves_to_ctfd(challenge) {
+            Verdict::held()
         } else if !challenge.has_answer() {
             Verdict::because(Status::NotGraded, "the challenge's files hold no answer, and no `--ctfd` was given")
         } else if grades.iter().any(|given| given.status == Status::Correct) {

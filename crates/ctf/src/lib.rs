@@ -15,6 +15,7 @@ mod record;
 mod route;
 mod run;
 mod scorecard;
+mod shard;
 mod solver;
 mod verdict;
 
@@ -27,10 +28,11 @@ pub use flag::{Candidate, Finds, FlagFormat, Scan, Scanner, Verifier};
 pub use harness::{Harness, Submission, hide};
 pub use judge::{Judge, Scrutiny};
 pub use model::{Api, Model};
-pub use record::{Event, Kept, Record, RecordError, Run};
+pub use record::{Event, Kept, Merge, Merged, Record, RecordError, Repeat, Run, Shelf};
 pub use route::{Accuracy, Category, Dispatch, Route, Router, Row};
 pub use run::{Criterion, RunError, RunOptions, Runner};
 pub use scorecard::{Attempt, Outcome, Race, RunInfo, Scorecard, Standing, State, span};
+pub use shard::{Lineup, Shard};
 pub use solver::{Budgets, Hypotheses, MAX_HYPOTHESES, ModelSolver, Solver, Specialists};
 pub use verdict::{Status, Verdict};
 
@@ -44,6 +46,17 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// One spelling for what looks the same: composed accents, and no full-width letters.
 fn normalised(text: &str) -> String {
     text.nfkc().collect()
+}
+
+/// The first few of `items`, for a message.
+pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    const SHOWN: usize = 8;
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
 }
 
 /// SHA-256, in hex.

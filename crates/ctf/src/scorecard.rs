@@ -73,6 +73,10 @@ pub struct Standing {
     pub sessions: usize,
     /// How many flags were submitted and graded.
     pub attempts: i64,
+    /// How many flags a shard has left for `ctf merge` to submit.
+    #[serde(skip_serializing_if = "is_zero")]
+    #[schemars(default)]
+    pub held: usize,
     pub tokens: i64,
     pub calls: i64,
     /// When this run's flag was graded correct.
@@ -141,6 +145,20 @@ impl Outcome {
 }
 
 impl RunInfo {
+    pub(crate) fn new(
+        name: String,
+        started_at: i64,
+        solver: String,
+        model: Option<String>,
+        budgets: Option<Budgets>,
+    ) -> Self {
+        Self { name, started_at, scripted: solver == "playbook", solver, model, budgets, live: false }
+    }
+
+    pub(crate) fn is_played_like(&self, other: &Self) -> bool {
+        (&self.solver, &self.model, self.budgets) == (&other.solver, &other.model, other.budgets)
+    }
+
     /// Who plays, and within what.
     pub fn method(&self) -> String {
         match (&self.model, self.budgets) {
@@ -165,6 +183,9 @@ impl Standing {
             State::Queued if self.history.iter().any(|attempt| attempt.outcome == Outcome::Ended) => State::Unsolved,
             state => state,
         };
+        if self.state == State::Unsolved && self.held > 0 {
+            self.reason = Some(format!("{}, which `tinkerbox ctf merge --ctfd URL` submits", held_flags(self.held)));
+        }
         let mut counted_to = i64::MIN;
         for attempt in &self.history {
             let end = attempt.ended_at.unwrap_or(now).min(self.first_blood_at.unwrap_or(i64::MAX));
@@ -229,15 +250,18 @@ impl Scorecard {
         self.challenges.iter().filter(|standing| standing.state == state).count()
     }
 
+    pub fn held(&self) -> usize {
+        self.challenges.iter().map(|standing| standing.held).sum()
+    }
+
     pub fn totals(&self) -> String {
         let scripted = if self.run.scripted { " by script" } else { "" };
         let solved = format!("{} of {} solved{scripted}", self.count(State::Solved), self.challenges.len());
         let others = [State::Running, State::Queued, State::Unsolved, State::Broken]
             .map(|state| (self.count(state), state.name()));
-        others
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .fold(solved, |text, (count, name)| format!("{text}, {count} {name}"))
+        let others = others.into_iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!("{count} {name}"));
+        let held = (self.held() > 0).then(|| held_flags(self.held()));
+        [solved].into_iter().chain(others).chain(held).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -248,6 +272,14 @@ impl Report for Scorecard {
             self.challenges.iter().filter_map(|standing| Some(format!("{}: {}", standing.id, standing.remark()?)));
         [self.title()].into_iter().chain(rows).chain([self.totals()]).chain(remarks).collect::<Vec<_>>().join("\n")
     }
+}
+
+fn held_flags(count: usize) -> String {
+    format!("{count} flag{} held for CTFd", if count == 1 { "" } else { "s" })
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// A length of time, for a reader.

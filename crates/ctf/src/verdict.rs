@@ -90,6 +90,13 @@ impl Verdict {
         Self { from_record: true, ..Self::of(status) }
     }
 
+    /// A shard's word on a flag that only CTFd can grade.
+    pub(crate) fn held() -> Self {
+        let reason =
+            "it is held, and goes to CTFd after the run; if you trust it, stop, and else look for a better one";
+        Self::because(Status::NotGraded, reason)
+    }
+
     pub(crate) fn unchecked() -> Self {
         Self::because(Status::AlreadySolved, "the challenge was solved before, so this says nothing of the flag")
     }

@@ -1,6 +1,5 @@
 //! Puts every call into the record, and reads the scorecard back: for the terminal, and as the `ctf-scorecard` tool.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -13,9 +12,9 @@ use tinkerbox_workbench::{
 };
 
 use super::Harness;
-use crate::challenge::slug;
 use crate::record::{Change, Entry, Kind};
-use crate::{Outcome, RecordError, Scorecard, State, excerpt, find};
+use crate::shard::{folder_name, id_while_broken};
+use crate::{Outcome, RecordError, Scorecard, Shelf, State, excerpt, find};
 
 impl Journal for Harness {
     fn record(&self, JournalEntry { call, reply, started, waiting, working, .. }: &JournalEntry) {
@@ -77,18 +76,12 @@ impl Harness {
     /// Puts the challenges on the run's scorecard.
     pub(super) fn enrol(&self) {
         for challenge in &self.challenges {
-            self.ledger.write(Change::Mend { challenge: slug(&name_of(&challenge.folder)) });
+            self.ledger.write(Change::Mend { challenge: id_while_broken(&challenge.folder) });
             let (name, domain) = (challenge.name.clone(), challenge.domain());
             self.ledger.write(Change::Enrol { challenge: challenge.id.clone(), name, domain });
         }
-        let mut ids: Vec<String> = self.challenges.iter().map(|challenge| challenge.id.clone()).collect();
-        for broken in &self.broken {
-            let name = name_of(&broken.folder);
-            let mut challenge = slug(&name);
-            if ids.contains(&challenge) {
-                challenge = format!("{challenge}-{}", &crate::digest(&broken.folder.to_string_lossy())[..6]);
-            }
-            ids.push(challenge.clone());
+        for (id, broken) in &self.broken {
+            let (challenge, name) = (id.clone(), folder_name(&broken.folder));
             self.ledger.write(Change::Enrol { challenge: challenge.clone(), name, domain: None });
             self.ledger.write(Change::Settle { challenge, state: State::Broken, reason: Some(broken.cause.clone()) });
         }
@@ -103,15 +96,20 @@ impl Harness {
         Ok(read?.ok_or_else(|| std::io::Error::other("the run has no challenges"))?)
     }
 
+    /// Writes the run, as it stands now, to its file.
+    pub async fn save(self: &Arc<Self>, shelf: &Arc<Shelf>) -> Result<(), RecordError> {
+        // What could not be written is no reason to lose the rest.
+        let flushed = self.ledger.flush().await;
+        let (harness, shelf) = (Arc::clone(self), Arc::clone(shelf));
+        let save = move || shelf.save(&harness.judge.record, &harness.judge.run);
+        tokio::task::spawn_blocking(save).await.map_err(std::io::Error::other)?.and(flushed)
+    }
+
     /// Ends the agent's attempts, and waits until the journal is written.
     pub async fn sign_off(&self) -> Result<(), RecordError> {
         self.ledger.write(Change::EndAll(Outcome::Ended));
         self.ledger.flush().await
     }
-}
-
-fn name_of(folder: &Path) -> String {
-    folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 pub(super) const ABOUT_SCORE: &str = "Show how this run stands: for each challenge its state, the attempts under way (`sessions`), the flags that \

@@ -22,7 +22,7 @@ pub use hiding::hide;
 pub(crate) use seats::session_of;
 
 use crate::record::Ledger;
-use crate::{Broken, Challenge, Judge, Scrutiny, Status, Verdict, find, lock};
+use crate::{Broken, Challenge, Judge, Lineup, Run, Scrutiny, Status, Verdict, find, lock};
 use seats::Seats;
 use services::Services;
 
@@ -37,7 +37,8 @@ pub enum Submission {
 
 pub struct Harness {
     challenges: Vec<Challenge>,
-    broken: Vec<Broken>,
+    /// Each with its id.
+    broken: Vec<(String, Broken)>,
     pub(crate) judge: Judge,
     pub(crate) ledger: Ledger,
     submission: Submission,
@@ -56,12 +57,11 @@ impl Harness {
     /// The workbench's configuration must have been through [`hide`].
     pub fn install(
         workbench: &mut Workbench,
-        loaded: Vec<Result<Challenge, Broken>>,
+        lineup: impl Into<Lineup>,
         judge: Judge,
         submission: Submission,
     ) -> std::io::Result<Arc<Self>> {
-        let broken = loaded.iter().filter_map(|loaded| loaded.as_ref().err().cloned()).collect();
-        let mut challenges: Vec<Challenge> = loaded.into_iter().flatten().collect();
+        let Lineup { mut challenges, broken } = lineup.into();
         let harness = Arc::new(Self {
             services: Services::plan(&mut challenges, workbench, &judge)?,
             solves: challenges.iter().map(|_| Default::default()).collect(),
@@ -90,6 +90,10 @@ impl Harness {
 
     pub fn challenges(&self) -> &[Challenge] {
         &self.challenges
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.judge.run
     }
 
     /// Starts the scorecard. Sends, in the background, the flags that a rate limit held back when an earlier process

@@ -61,8 +61,8 @@ impl Services {
         };
         // Only bubblewrap can contain a service that is meant to be broken into, and show it to one sandbox.
         let backend = workbench.confinement().ok().map(|confinement| &confinement.backend);
-        if let (Some(backend @ Backend::Bubblewrap(_)), None, true) =
-            (backend, judge.ctfd(), challenges.iter().any(is_ours))
+        if let (Some(backend @ Backend::Bubblewrap(_)), false, true) =
+            (backend, judge.serves_ctfd(), challenges.iter().any(is_ours))
         {
             let seed = judge.record.seed(&judge.run).map_err(io::Error::other)?;
             let scratch = workbench.site().storage().folder("run")?;

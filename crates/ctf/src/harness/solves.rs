@@ -1,6 +1,6 @@
 //! What a run's solvers need to know of one challenge as it happens: the judge's work, and whether to ask.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, OnceLock};
 
 use tinkerbox_workbench::{Call, Gate, Site};
@@ -23,11 +23,21 @@ pub(crate) struct Solve {
     pub(super) with_the_judge: watch::Sender<usize>,
     /// The flags that the judge failed to grade, each with why.
     ungraded: Mutex<BTreeMap<String, String>>,
+    /// The flags that a shard has left for the merge.
+    held: Mutex<BTreeSet<String>>,
 }
 
 impl Solve {
+    pub(crate) fn holds(&self, flag: &str) -> bool {
+        lock(&self.held).contains(flag)
+    }
+
     pub(super) fn hear(&self, flag: &str, verdict: &Verdict) {
         let flag = flag.trim();
+        if *verdict == Verdict::held() {
+            lock(&self.held).insert(flag.to_owned());
+            return;
+        }
         match (verdict.status, &verdict.reason) {
             (Status::NotGraded, Some(reason)) => lock(&self.ungraded).insert(flag.to_owned(), reason.clone()),
             _ => lock(&self.ungraded).remove(flag),

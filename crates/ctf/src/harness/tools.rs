@@ -12,6 +12,7 @@ use tinkerbox_workbench::{Caller, Definition, Extension, Report, Site, ToolError
 use super::journal::{ABOUT_SCORE, Score};
 use super::seats::session_of;
 use super::{Harness, Submission};
+use crate::shard::folder_name;
 use crate::{Category, Challenge, Domain, Route, Router, Status, Verdict, find};
 
 /// Under the 60 s after which clients give up on a call.
@@ -191,7 +192,7 @@ impl Harness {
     fn position(&self, Wanted(wanted): &Wanted) -> Result<usize, ToolError> {
         find(&self.challenges, wanted).map_err(|problem| {
             // The cause may quote the file that holds the answer.
-            match self.broken.iter().any(|broken| !wanted.is_empty() && broken.folder.ends_with(wanted)) {
+            match self.broken.iter().any(|(_, broken)| !wanted.is_empty() && broken.folder.ends_with(wanted)) {
                 true => ToolError::Unavailable(
                     "That challenge is broken. `tinkerbox ctf list` shows the operator why.".into(),
                 ),
@@ -216,10 +217,7 @@ impl Extension for Show {
         let (harness, solved) = (&self.0, self.0.solved().await);
         let Some(wanted) = input.challenge.filter(|wanted| !wanted.0.is_empty()) else {
             let challenges = harness.challenges.iter().map(|challenge| Summary::of(challenge, &solved)).collect();
-            let names = harness
-                .broken
-                .iter()
-                .map(|broken| broken.folder.file_name().unwrap_or_default().to_string_lossy().into());
+            let names = harness.broken.iter().map(|(_, broken)| folder_name(&broken.folder));
             return Ok(Shown { challenges: Some(challenges), broken: names.collect(), one: None });
         };
         let index = harness.position(&wanted)?;

@@ -186,10 +186,11 @@ impl Watch {
     async fn submit(&self, challenge: Option<usize>, flags: Vec<String>) -> Result<Vec<Verdict>, String> {
         let index = challenge.ok_or("this session belongs to no challenge")?;
         let challenge = &self.harness.challenges[index];
-        if self.harness.judge.ctfd().is_some() && !challenge.format.is_known() {
+        let is_for_ctfd = self.harness.judge.leaves_to_ctfd(challenge);
+        if is_for_ctfd && !challenge.format.is_known() {
             return Err("the competition's prefix is not known (`--prefix`), so noise could spend the attempts".into());
         }
-        if (self.harness.judge.ctfd().is_some() || challenge.attempts.is_some()) && flags.len() > MAX_SENT_AT_ONCE {
+        if (is_for_ctfd || challenge.attempts.is_some()) && flags.len() > MAX_SENT_AT_ONCE {
             return Err("so many candidates at once would spend the attempts".into());
         }
         if self.harness.solved().await.contains(&challenge.id) {

@@ -1,14 +1,13 @@
 //! Reads runs back: their settings, scorecards and journals.
 
-use std::collections::HashMap;
-use std::fs::File;
+use std::collections::{HashMap, HashSet};
 
 use rusqlite::{Connection, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Record, RecordError, Run, now};
-use crate::{Attempt, Budgets, Outcome, RunInfo, Scorecard, Standing, State};
+use super::{Record, RecordError, all, held, now, parsed};
+use crate::{Attempt, Outcome, RunInfo, Scorecard, Standing, State};
 
 const MAX_PAGE: u32 = 1000;
 const TIMELINE_CHARACTERS: u32 = 300;
@@ -104,86 +103,26 @@ impl Record {
         Ok(all(&self.connection(), sql, params![run, after, session, limit.min(MAX_PAGE)], read)?)
     }
 
-    fn runs_named(&self, name: Option<&str>, limit: i64) -> Result<Vec<(i64, RunInfo)>, RecordError> {
+    /// A merged run's parts are found only by name. A shard counts even if it was dealt nothing.
+    pub(super) fn runs_named(&self, name: Option<&str>, limit: i64) -> Result<Vec<(i64, RunInfo)>, RecordError> {
         let sql = "SELECT id, name, started_at, coalesce(solver, 'agent'), model, budgets FROM runs
-                   WHERE (?1 IS NULL OR name = ?1) AND EXISTS (SELECT 1 FROM entries WHERE run = runs.id) ORDER BY id DESC LIMIT ?2";
+                   WHERE iif(?1 IS NULL, part_of IS NULL, name = ?1)
+                   AND (solver IS NOT NULL OR EXISTS (SELECT 1 FROM entries WHERE run = runs.id))
+                   ORDER BY coalesce(merged_at, started_at) DESC, id DESC LIMIT ?2";
         let read = |row: &Row| {
-            let (id, name, started_at, solver, model, budgets): (_, String, _, String, _, _) = row.try_into()?;
+            let (id, name, started_at, solver, model, budgets): (_, String, _, _, _, _) = row.try_into()?;
             let live = self.lock_file("live", &name).is_ok_and(|presence| presence.try_lock().is_err());
-            Ok((
-                id,
-                RunInfo {
-                    name,
-                    started_at,
-                    scripted: solver == "playbook",
-                    solver,
-                    model,
-                    budgets: parsed(budgets),
-                    live,
-                },
-            ))
+            Ok((id, RunInfo { live, ..RunInfo::new(name, started_at, solver, model, parsed(budgets)) }))
         };
         Ok(all(&self.connection(), sql, params![name, limit], read)?)
     }
-
-    /// Notes how a run is played, and keeps other solvers out of it for as long as the file is open. A run that was
-    /// played otherwise is refused, since its figures would then describe no one solver.
-    pub(crate) fn adopt(
-        &self,
-        run: &Run,
-        model: Option<&str>,
-        budgets: Budgets,
-    ) -> Result<Result<File, String>, RecordError> {
-        let claim = self.lock_file("solving", run.name())?;
-        if claim.try_lock().is_err() {
-            return Ok(Err(format!("the run {} is under way in another process", run.name())));
-        }
-        let solver = if model.is_some() { "model" } else { "playbook" };
-        if let Some((_, earlier)) = self.runs_named(Some(run.name()), 1)?.pop()
-            && (earlier.solver.as_str(), earlier.model.as_deref(), earlier.budgets) != (solver, model, Some(budgets))
-        {
-            return Ok(Err(format!(
-                "the run {} was played by {}; resume it the same way, or name a new run",
-                run.name(),
-                earlier.method()
-            )));
-        }
-        let values = params![solver, model, serde_json::to_string(&budgets).ok(), run.id];
-        self.connection().execute("UPDATE runs SET solver = ?, model = ?, budgets = ? WHERE id = ?", values)?;
-        Ok(Ok(claim))
-    }
-
-    /// A secret of the run's own.
-    pub(crate) fn seed(&self, run: &Run) -> Result<String, RecordError> {
-        let sql = "UPDATE runs SET seed = coalesce(seed, hex(randomblob(32))) WHERE id = ? RETURNING seed";
-        Ok(self.connection().query_one(sql, [run.id], |row| row.get(0))?)
-    }
-
-    pub(super) fn lock_file(&self, purpose: &str, run: &str) -> std::io::Result<File> {
-        let folder = self.folder.join(purpose);
-        std::fs::create_dir_all(&folder)?;
-        File::options().append(true).create(true).open(folder.join(crate::digest(run)))
-    }
-}
-
-fn all<T>(
-    connection: &Connection,
-    sql: &str,
-    values: impl rusqlite::Params,
-    read: impl FnMut(&Row) -> rusqlite::Result<T>,
-) -> rusqlite::Result<Vec<T>> {
-    connection.prepare(sql)?.query_map(values, read)?.collect()
-}
-
-fn parsed<T: DeserializeOwned>(json: Option<String>) -> Option<T> {
-    serde_json::from_str(&json?).ok()
 }
 
 fn named<T: DeserializeOwned>(name: Option<String>) -> Option<T> {
     serde_json::from_value(name.into()).ok()
 }
 
-fn standings(connection: &Connection, id: i64, run: &RunInfo) -> rusqlite::Result<Vec<Standing>> {
+pub(super) fn standings(connection: &Connection, id: i64, run: &RunInfo) -> rusqlite::Result<Vec<Standing>> {
     let sql = "SELECT challenge, name, domain, state, reason, criteria, race FROM entries WHERE run = ? ORDER BY id";
     let mut standings = all(connection, sql, [id], |row| {
         let (id, name, domain, state, reason, criteria, race) = row.try_into()?;
@@ -216,19 +155,28 @@ fn standings(connection: &Connection, id: i64, run: &RunInfo) -> rusqlite::Resul
         by_session.insert((challenge, session), (tokens, last_seen));
     }
 
+    let winners: HashSet<String> = held::winners(connection, id)?.into_iter().collect();
     let sql = "SELECT challenge, session, solver, hypothesis, started_at, ended_at, outcome, reason FROM tries WHERE run = ? ORDER BY id";
     for tried in all(connection, sql, [id], |row| <(String, String, _, _, _, Option<i64>, _, _)>::try_from(row))? {
-        let (challenge, session, solver, hypothesis, started_at, mut ended_at, outcome, reason) = tried;
+        let (challenge, session, solver, hypothesis, started_at, mut ended_at, outcome, mut reason) = tried;
         let Some(standing) = by_id.get_mut(&challenge) else { continue };
         let (tokens, last_seen) = by_session.remove(&(challenge, Some(session.clone()))).unwrap_or((0, started_at));
         let mut outcome = named(outcome).unwrap_or(Outcome::Interrupted);
         if outcome == Outcome::Running && !run.live {
             (outcome, ended_at) = (Outcome::Interrupted, Some(last_seen));
         }
+        if winners.contains(&session) {
+            (outcome, reason) = (Outcome::Won, None);
+        }
         standing.history.push(Attempt { session, solver, hypothesis, started_at, ended_at, outcome, reason, tokens });
     }
 
-    let sql = "SELECT challenge, sum(NOT from_record AND status IN ('correct', 'incorrect', 'partial')),
+    for held in held::ungraded(connection, id)?.into_iter().filter(|held| held.is_due) {
+        by_id.entry(held.challenge).and_modify(|standing| standing.held += 1);
+    }
+
+    // In a merged run, a flag may have been graded by a shard, by its retry and by CTFd.
+    let sql = "SELECT challenge, count(DISTINCT flag) FILTER (WHERE NOT from_record AND status IN ('correct', 'incorrect', 'partial')),
                       min(given_at) FILTER (WHERE status = 'correct' AND NOT from_record), max(status IN ('correct', 'already_solved'))
                FROM verdicts WHERE run = ? GROUP BY challenge";
     for (challenge, graded, first_blood, is_solved) in

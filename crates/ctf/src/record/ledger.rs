@@ -110,6 +110,12 @@ pub(crate) enum Change {
         outcome: Outcome,
         reason: Option<String>,
     },
+    /// Notes which attempt offered a flag that is held, unless another did before.
+    Credit {
+        challenge: String,
+        flag: String,
+        session: String,
+    },
     /// Ends the attempts that are still open, each at its last sign of life.
     EndAll(Outcome),
 }
@@ -217,6 +223,10 @@ impl Change {
             Self::End { session, at, outcome, reason } => execute(
                 "UPDATE tries SET ended_at = ?, outcome = ?, reason = ? WHERE run = ? AND session = ?",
                 params![at, outcome.name(), reason, run, session],
+            ),
+            Self::Credit { challenge, flag, session } => execute(
+                "UPDATE held SET session = ? WHERE run = ? AND challenge = ? AND flag = ? AND session IS NULL",
+                params![session, run, challenge, flag],
             ),
             Self::EndAll(outcome) => execute(
                 "UPDATE tries SET outcome = ?1, ended_at = coalesce(

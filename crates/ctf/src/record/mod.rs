@@ -1,9 +1,14 @@
 //! The record: one SQLite file that every process shares, and that a kill at any moment leaves whole.
 
 mod attempts;
+mod held;
 mod history;
 mod ledger;
+mod merge;
+mod part;
 mod runs;
+mod shelf;
+mod snapshot;
 
 use std::fs::File;
 use std::io;
@@ -11,17 +16,23 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, Row};
+use serde::de::DeserializeOwned;
 use tinkerbox_workbench::Storage;
+
+use crate::RunError;
 
 pub use attempts::Kept;
 pub(crate) use attempts::{Account, Attempt, Ending};
 pub use history::Event;
 pub(crate) use ledger::{Change, Entry, Kind, Ledger};
+pub use merge::{Merge, Merged, Repeat};
 pub use runs::Run;
+pub use shelf::Shelf;
 
 /// The file's version is how many of these it has had. A change is a new entry.
-const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql"), include_str!("v3.sql")];
+const FOLDER: &str = "ctf";
 const FILE: &str = "record.sqlite";
 
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +51,18 @@ impl From<io::Error> for RecordError {
     }
 }
 
+impl From<rusqlite::Error> for RunError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Record(error.into())
+    }
+}
+
+impl From<io::Error> for RunError {
+    fn from(error: io::Error) -> Self {
+        Self::Record(error.into())
+    }
+}
+
 /// Its methods wait for the disk and for other processes, so async code calls them in `spawn_blocking`.
 #[derive(Debug)]
 pub struct Record {
@@ -49,7 +72,7 @@ pub struct Record {
 
 impl Record {
     pub fn open(storage: &Storage) -> Result<Self, RecordError> {
-        let folder = storage.folder("ctf")?;
+        let folder = storage.folder(FOLDER)?;
         Self::open_in(&folder).map_err(|error| RecordError(format!("{}: {}", folder.join(FILE).display(), error.0)))
     }
 
@@ -75,21 +98,52 @@ impl Record {
         Ok(Self { connection: connection.into(), folder: folder.to_owned() })
     }
 
+    /// Moves what it can from the log into the file, for those who copy only that.
+    pub(crate) fn empty_log(&self) -> Result<(), RecordError> {
+        Ok(self.connection().execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?)
+    }
+
+    /// Whether it lies on a file system that other machines may share. SQLite's locks and log do not hold across them.
+    pub fn is_on_network(&self) -> bool {
+        /// NFS, CIFS, SMB2, Lustre, GPFS, CephFS and BeeGFS.
+        const MAGIC_NUMBERS: [u32; 7] =
+            [0x6969, 0xff534d42, 0xfe534d42, 0x0bd00bd0, 0x47504653, 0x00c36400, 0x19830326];
+        rustix::fs::statfs(&self.folder).is_ok_and(|facts| MAGIC_NUMBERS.contains(&(facts.f_type as u32)))
+    }
+
     fn connection(&self) -> MutexGuard<'_, Connection> {
         crate::lock(&self.connection)
     }
 
     /// Waits until no other thread or process has this turn. It ends with the file, or with the process.
     pub(crate) fn take_turn(&self, name: &str) -> io::Result<File> {
-        let folder = self.folder.join("turns");
+        let turn = self.lock_file("turns", name)?;
+        turn.lock().map(|()| turn)
+    }
+
+    fn lock_file(&self, purpose: &str, run: &str) -> io::Result<File> {
+        let folder = self.folder.join(purpose);
         std::fs::create_dir_all(&folder)?;
-        hold(&folder.join(crate::digest(name)))
+        File::options().append(true).create(true).open(folder.join(crate::digest(run)))
     }
 }
 
 fn hold(path: &Path) -> io::Result<File> {
     let file = File::options().append(true).create(true).open(path)?;
     file.lock().map(|()| file)
+}
+
+fn all<T>(
+    connection: &Connection,
+    sql: &str,
+    values: impl rusqlite::Params,
+    read: impl FnMut(&Row) -> rusqlite::Result<T>,
+) -> rusqlite::Result<Vec<T>> {
+    connection.prepare(sql)?.query_map(values, read)?.collect()
+}
+
+fn parsed<T: DeserializeOwned>(json: Option<String>) -> Option<T> {
+    serde_json::from_str(&json?).ok()
 }
 
 /// Milliseconds since 1970.

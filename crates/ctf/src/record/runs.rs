@@ -1,20 +1,33 @@
-//! What each run found and was told.
+//! Starts and continues runs, and notes what each found and was told.
 
-use rusqlite::params;
+use std::fs::File;
 
-use super::{Record, RecordError, now};
-use crate::{Candidate, Status, Verdict};
+use rusqlite::{Connection, TransactionBehavior, params};
+
+use super::{Record, RecordError, all, now, parsed};
+use crate::{Budgets, Candidate, Lineup, RunError, RunInfo, Shard, Status, Verdict};
 
 /// One sitting: a server's life, a benchmark, or a single submission. Local verdicts count only within it.
 #[derive(Clone, Debug)]
 pub struct Run {
     pub(super) id: i64,
     name: String,
+    /// Of a shard: the name that `--run` gave.
+    sweep: Option<String>,
 }
 
 impl Run {
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// What `--run` must say to resume it.
+    pub fn given_name(&self) -> &str {
+        self.sweep.as_deref().unwrap_or(&self.name)
+    }
+
+    pub(crate) fn is_shard(&self) -> bool {
+        self.sweep.is_some()
     }
 }
 
@@ -28,12 +41,80 @@ pub(crate) struct Given {
 impl Record {
     /// Continues the run of this name, or starts it. Without a name, the run is new.
     pub fn run(&self, name: Option<&str>) -> Result<Run, RecordError> {
-        let sql = "INSERT INTO runs (name, started_at)
-                   VALUES (coalesce(?1, strftime('%Y%m%d-%H%M%S-', 'now') || lower(hex(randomblob(4)))), ?2)
-                   ON CONFLICT DO UPDATE SET name = name RETURNING id, name";
-        Ok(self
-            .connection()
-            .query_one(sql, params![name, now()], |row| Ok(Run { id: row.get(0)?, name: row.get(1)? }))?)
+        let connection = self.connection();
+        Ok(start_or_continue(&connection, &or_made_up(&connection, name)?)?)
+    }
+
+    /// The same, to play `lineup` in. Of that, a shard leaves only its own part.
+    pub fn enter(&self, name: Option<&str>, shard: Option<Shard>, lineup: &mut Lineup) -> Result<Run, RunError> {
+        let mut connection = self.connection();
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let given = or_made_up(&transaction, name)?;
+        let mut run = start_or_continue(&transaction, &shard.map_or(given.clone(), |shard| shard.run_name(&given)))?;
+        let sql = "SELECT roster, coalesce(merged_at, part_of) IS NOT NULL FROM runs WHERE id = ?";
+        let (roster, is_merged) = transaction.query_one(sql, [run.id], |row| row.try_into())?;
+        let refuse = |what: &str| Err(RunError::Refused(format!("--run: the run {} {what}", run.name)));
+        let roster = match (shard, parsed(roster)) {
+            _ if is_merged => {
+                return refuse("was made by a merge; resume its shards and merge again, or name a new run");
+            }
+            (None, None) => None,
+            (None, Some(_)) => return refuse("is a shard; resume it with --shard and the name that it was given"),
+            (Some(_), None) if !is_blank(&transaction, run.id)? => return refuse("is no shard; name a new run"),
+            (Some(_), stored) => stored.or_else(|| Some(lineup.roster())),
+        };
+        if let Some((shard, roster)) = shard.zip(roster) {
+            if let Err(how) = lineup.narrow(&roster, shard) {
+                return refuse(&format!("was dealt from other challenges: this set {how}. Name a new run"));
+            }
+            transaction.execute(
+                "UPDATE runs SET sweep = ?, shard = ?, shards = ?, roster = ? WHERE id = ?",
+                params![given, shard.index, shard.count, serde_json::to_string(&roster).ok(), run.id],
+            )?;
+            run.sweep = Some(given);
+        }
+        transaction.commit()?;
+        Ok(run)
+    }
+
+    /// Keeps other solvers out of a run, for as long as the file is open.
+    pub(super) fn claim(&self, run: &str) -> Result<File, RunError> {
+        let claim = self.lock_file("solving", run)?;
+        let taken = |_| RunError::Refused(format!("--run: the run {run} is under way in another process"));
+        claim.try_lock().map_err(taken).map(|()| claim)
+    }
+
+    /// Claims a run, and notes how it is played. A run that was played otherwise is refused, since its figures would
+    /// then describe no one solver.
+    pub(crate) fn adopt(&self, run: &Run, model: Option<&str>, budgets: Budgets) -> Result<File, RunError> {
+        let claim = self.claim(run.name())?;
+        let solver = if model.is_some() { "model" } else { "playbook" };
+        let wanted = RunInfo::new(run.name.clone(), 0, solver.into(), model.map(str::to_owned), Some(budgets));
+        if let Some((_, earlier)) = self.runs_named(Some(run.name()), 1)?.pop()
+            && !earlier.is_played_like(&wanted)
+        {
+            return Err(RunError::Refused(format!(
+                "--run: the run {} was played by {}; resume it the same way, or name a new run",
+                run.name(),
+                earlier.method()
+            )));
+        }
+        let values = params![solver, model, serde_json::to_string(&budgets).ok(), run.id];
+        self.connection().execute("UPDATE runs SET solver = ?, model = ?, budgets = ? WHERE id = ?", values)?;
+        Ok(claim)
+    }
+
+    /// The names of the shards of a sweep that were played in this record's folder.
+    pub fn shards_of(&self, sweep: &str) -> Result<Vec<String>, RecordError> {
+        let sql =
+            "SELECT name FROM runs WHERE sweep = ? AND shard IS NOT NULL AND part_of IS NULL ORDER BY shards, shard";
+        Ok(all(&self.connection(), sql, [sweep], |row| row.get(0))?)
+    }
+
+    /// A secret of the run's own.
+    pub(crate) fn seed(&self, run: &Run) -> Result<String, RecordError> {
+        let sql = "UPDATE runs SET seed = coalesce(seed, hex(randomblob(32))) WHERE id = ? RETURNING seed";
+        Ok(self.connection().query_one(sql, [run.id], |row| row.get(0))?)
     }
 
     pub(crate) fn add_candidates(
@@ -104,4 +185,27 @@ impl Record {
             [run, challenge],
         )?)
     }
+}
+
+pub(super) fn start_or_continue(connection: &Connection, name: &str) -> rusqlite::Result<Run> {
+    let sql = "INSERT INTO runs (name, started_at) VALUES (?, ?) ON CONFLICT DO UPDATE SET name = name RETURNING id";
+    let id = connection.query_one(sql, params![name, now()], |row| row.get(0))?;
+    Ok(Run { id, name: name.to_owned(), sweep: None })
+}
+
+/// Whether nothing has happened in a run.
+pub(super) fn is_blank(connection: &Connection, run: i64) -> rusqlite::Result<bool> {
+    let sql = "SELECT solver IS NULL AND NOT EXISTS (SELECT 1 FROM entries WHERE run = ?1)
+                      AND NOT EXISTS (SELECT 1 FROM verdicts WHERE run = ?1) FROM runs WHERE id = ?1";
+    connection.query_one(sql, [run], |row| row.get(0))
+}
+
+fn or_made_up(connection: &Connection, name: Option<&str>) -> rusqlite::Result<String> {
+    let sql = "SELECT coalesce(?, strftime('%Y%m%d-%H%M%S-', 'now') || lower(hex(randomblob(4))))";
+    connection.query_one(sql, [name], |row| row.get(0))
+}
+
+/// Whether a name has the shape of those that runs get without `--run`.
+pub(super) fn is_made_up(name: &str) -> bool {
+    name.split('-').map(str::len).eq([8, 6, 8]) && name.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
 }

@@ -60,9 +60,9 @@ impl RunOptions {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum RunError {
-    /// The run of that name cannot be continued in this way.
+    /// What was asked for does not fit the record, and nothing was changed.
     #[error("{0}")]
-    Taken(String),
+    Refused(String),
     #[error(transparent)]
     Record(#[from] RecordError),
 }
@@ -88,7 +88,7 @@ impl<'a> Runner<'a> {
         stop: CancellationToken,
     ) -> Result<Self, RunError> {
         let (judge, model) = (&harness.judge, options.solver.model().map(|model| model.name()));
-        let claim = judge.record.adopt(&judge.run, model, options.budgets)?.map_err(RunError::Taken)?;
+        let claim = judge.record.adopt(&judge.run, model, options.budgets)?;
         harness.ledger.write(Change::EndAll(Outcome::Interrupted));
         harness.resume();
         Ok(Self { workbench, harness, options, stop, router: Default::default(), _claim: claim })
@@ -111,7 +111,9 @@ impl<'a> Runner<'a> {
         let each = |(index, earlier)| self.play(index, earlier, on_criteria);
         futures_util::stream::iter(open).for_each_concurrent(self.options.challenges_at_once.get(), each).await;
         self.router.into_inner().close().await;
-        Ok(self.harness.scorecard().await?)
+        let (scorecard, record) = (self.harness.scorecard().await?, Arc::clone(&self.harness.judge.record));
+        tokio::task::spawn_blocking(move || record.empty_log()).await.map_err(std::io::Error::other)??;
+        Ok(scorecard)
     }
 
     async fn play(&self, index: usize, earlier: usize, on_criteria: OnCriteria<'_>) {
@@ -160,7 +162,7 @@ impl<'a> Runner<'a> {
 
         let backend = &self.workbench.confinement()?.backend;
         let plans = self.options.solver.plans(challenge, &route)?;
-        if !challenge.has_answer() && self.harness.judge.ctfd().is_none() && challenge.service.is_none() {
+        if !challenge.has_answer() && !self.harness.judge.leaves_to_ctfd(challenge) && challenge.service.is_none() {
             return Err("its files hold no answer and no --ctfd was given, so no flag could be graded".into());
         }
         let (own_service, declared) = (self.harness.start_service(index).await?, self.declared(index));

@@ -111,6 +111,10 @@ impl Runner<'_> {
             Ending::Broken(reason) => (Outcome::Broken, Some(reason.clone())),
         };
         harness.ledger.write(Change::End { session: desk.session.clone(), at: ended_at, outcome, reason });
+        for flag in desk.held_flags() {
+            let (challenge, session) = (harness.challenges()[index].id.clone(), desk.session.clone());
+            harness.ledger.write(Change::Credit { challenge, flag, session });
+        }
         let offered = std::mem::take(&mut *lock(&desk.offered));
         Some(Finished { position, session: desk.session, ending, offered, started_at, ended_at })
     }

@@ -75,6 +75,17 @@ impl Desk<'_> {
             .push((flag.as_str().unwrap_or_default().trim().to_owned(), verdict.is_some_and(is_fresh_grade)));
     }
 
+    /// Those of its flags that a shard has left for the merge.
+    pub(crate) fn held_flags(&self) -> Vec<String> {
+        let offered = lock(&self.offered);
+        offered
+            .iter()
+            .map(|(flag, _)| flag)
+            .filter(|flag| self.harness.solve(self.index).holds(flag))
+            .cloned()
+            .collect()
+    }
+
     fn may_go_on(&self) -> Result<(), Ending> {
         if self.stop.is_cancelled() {
             Err(Ending::Stopped)

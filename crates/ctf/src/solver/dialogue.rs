@@ -83,6 +83,10 @@ impl Dialogue<'_> {
             idle_turns = if answer.calls.is_empty() { idle_turns + 1 } else { 0 };
             let remark = match garbled {
                 Some(cause) if idle_turns == MAX_IDLE_TURNS => return Err(Ending::Broken(cause)),
+                // No verdict will come to stop it.
+                None if idle_turns > 0 && !answer.is_cut && !self.desk.held_flags().is_empty() => {
+                    return Err(Ending::Unsolved("the model stopped at a flag that was held for CTFd".into()));
+                }
                 None if idle_turns == MAX_IDLE_TURNS => {
                     return Err(Ending::Unsolved("the model stopped making calls".into()));
                 }

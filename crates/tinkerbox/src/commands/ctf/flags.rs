@@ -5,19 +5,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::bail;
 use clap::Args;
 use tinkerbox_ctf::{
-    Address, Broken, Challenge, Ctfd, FlagFormat, Harness, Judge, Queue, Record, Submission, TOKEN_VARIABLE,
+    Address, Challenge, Ctfd, FlagFormat, Harness, Judge, Lineup, Queue, Record, Shard, Submission, TOKEN_VARIABLE,
 };
 use tinkerbox_workbench::{Config, Site, Storage, Workbench};
 
-use super::BadInput;
+use super::{BadInput, blame};
 use crate::flags::{keep_out_of_sessions, open_workbench};
 use crate::print;
 
-/// A server's flags wait in the background, so they can wait long.
-const SERVER_PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// For flags that wait in the background, or in a batch.
+pub(super) const LONG_PATIENCE: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Args, Default)]
 pub(super) struct Prefixes {
@@ -41,41 +41,69 @@ impl Prefixes {
 }
 
 #[derive(Args)]
-pub(super) struct JudgeFlags {
+pub(super) struct CtfdFlags {
     /// Submit to this CTFd server, with the token in CTFD_TOKEN, instead of grading locally
     #[arg(long, value_name = "URL")]
     pub(super) ctfd: Option<String>,
     /// How many wrong flags a minute the server takes from one account
     #[arg(long, value_name = "N", default_value = "10", requires = "ctfd")]
     wrong_per_minute: NonZeroUsize,
-    /// Continue the run of this name, with its local verdicts [default: a new run]
-    #[arg(long, value_name = "NAME")]
-    run: Option<String>,
 }
 
-/// A new run, with the local judge.
-impl Default for JudgeFlags {
-    fn default() -> Self {
-        Self { ctfd: None, wrong_per_minute: NonZeroUsize::MIN, run: None }
-    }
-}
-
-impl JudgeFlags {
-    pub(super) fn judge(&self, storage: &Storage, patience: Duration) -> anyhow::Result<Judge> {
-        let is_plain = |name: &String| {
-            (1..=100).contains(&name.len()) && !name.contains(|c: char| c.is_control() || c.is_whitespace())
-        };
-        ensure!(self.run.iter().all(is_plain), BadInput("--run: a name has 1 to 100 bytes, and no spaces".into()));
-        let ctfd = self.ctfd.as_deref().map(connect).transpose()?;
-        let record = Arc::new(Record::open(storage)?);
+impl CtfdFlags {
+    /// It sends nothing yet.
+    pub(super) fn queue(&self, record: &Arc<Record>, patience: Duration) -> Result<Option<Queue>, BadInput> {
         let tell = |wait: Duration| {
             if wait.as_secs() > 3 {
                 print::warn(&format!("Waiting {} s for the server's rate limit.", wait.as_secs()));
             }
         };
-        let queue = ctfd.map(|ctfd| Queue::new(ctfd, Arc::clone(&record), self.wrong_per_minute, patience, tell));
+        let ctfd = self.ctfd.as_deref().map(connect).transpose()?;
+        Ok(ctfd.map(|ctfd| Queue::new(ctfd, Arc::clone(record), self.wrong_per_minute, patience, tell)))
+    }
+}
+
+#[derive(Args)]
+pub(super) struct JudgeFlags {
+    #[command(flatten)]
+    pub(super) server: CtfdFlags,
+    /// Continue the run of this name, with its local verdicts [default: a new run]
+    #[arg(long, value_name = "NAME", value_parser = run_name)]
+    pub(super) run: Option<String>,
+}
+
+/// A new run, with the local judge.
+impl Default for JudgeFlags {
+    fn default() -> Self {
+        Self { server: CtfdFlags { ctfd: None, wrong_per_minute: NonZeroUsize::MIN }, run: None }
+    }
+}
+
+impl JudgeFlags {
+    /// For flags alone.
+    pub(super) fn judge(&self, storage: &Storage, patience: Duration) -> anyhow::Result<Judge> {
+        let record = Arc::new(Record::open(storage)?);
+        let queue = self.server.queue(&record, patience)?;
         Ok(Judge::new(Arc::clone(&record), record.run(self.run.as_deref())?, queue))
     }
+
+    /// For playing `lineup`, of which a shard leaves only its own part.
+    fn judge_of(&self, lineup: &mut Lineup, shard: Option<Shard>, storage: &Storage) -> anyhow::Result<Judge> {
+        let record = Arc::new(Record::open(storage)?);
+        let (awaited, queue) = match shard {
+            Some(_) => (self.server.ctfd.as_deref().map(address).transpose()?, None),
+            None => (None, self.server.queue(&record, LONG_PATIENCE)?),
+        };
+        let run = record.enter(self.run.as_deref(), shard, lineup).map_err(blame)?;
+        let Some(server) = awaited else { return Ok(Judge::new(record, run, queue)) };
+        print::warn(&format!("A shard sends nothing to {server}. `tinkerbox ctf merge --ctfd` submits its flags."));
+        Ok(Judge::holding(record, run))
+    }
+}
+
+pub(super) fn run_name(name: &str) -> Result<String, &'static str> {
+    let is_plain = (1..=100).contains(&name.len()) && !name.contains(|c: char| c.is_control() || c.is_whitespace());
+    if is_plain { Ok(name.to_owned()) } else { Err("a name has 1 to 100 bytes, and no spaces") }
 }
 
 /// Parsed here rather than by clap, whose errors would quote a password in the address.
@@ -121,6 +149,8 @@ pub(crate) struct ChallengeFlags {
     prefixes: Prefixes,
     #[command(flatten)]
     judge: JudgeFlags,
+    #[arg(skip)]
+    shard: Option<Shard>,
 }
 
 impl ChallengeFlags {
@@ -137,8 +167,13 @@ impl ChallengeFlags {
         Ok((workbench, Some(harness)))
     }
 
-    pub(super) fn for_solvers(challenges: Vec<PathBuf>, prefixes: Prefixes, judge: JudgeFlags) -> Self {
-        Self { challenges, auto_submit: true, prefixes, judge }
+    pub(super) fn for_solvers(
+        challenges: Vec<PathBuf>,
+        prefixes: Prefixes,
+        judge: JudgeFlags,
+        shard: Option<Shard>,
+    ) -> Self {
+        Self { challenges, auto_submit: true, prefixes, judge, shard }
     }
 
     pub(super) async fn open_with(
@@ -146,36 +181,37 @@ impl ChallengeFlags {
         mut config: Config,
         storage: Storage,
     ) -> anyhow::Result<(Workbench, Arc<Harness>)> {
-        let loaded = self.load()?;
-        let judge = self.judge.judge(&storage, SERVER_PATIENCE)?;
+        let mut loaded = tinkerbox_ctf::load(&self.challenges);
+        self.prefixes.apply(loaded.iter_mut().flatten())?;
+        if !loaded.iter().any(Result::is_ok) {
+            report(&loaded.into());
+            bail!(BadInput("there is no challenge that can be played".into()));
+        }
         let token = std::env::var(TOKEN_VARIABLE).unwrap_or_default();
         keep_out_of_sessions(&config.env, TOKEN_VARIABLE, token.trim(), "the CTFd token")?;
+        // Those of other shards too.
         let moved = tinkerbox_ctf::hide(&mut config, &storage, &self.challenges, &loaded).map_err(BadInput)?;
+        let mut lineup = Lineup::from(loaded);
+        let judge = self.judge.judge_of(&mut lineup, self.shard, &storage)?;
+        report(&lineup);
         moved.as_deref().map(print::warn);
-        let unknown = loaded.iter().flatten().filter(|challenge| !challenge.format.is_known()).count();
-        if self.auto_submit && self.judge.ctfd.is_some() && unknown > 0 {
+        let is_unknown = |challenge: &&Challenge| judge.leaves_to_ctfd(challenge) && !challenge.format.is_known();
+        let unknown = lineup.challenges().iter().filter(is_unknown).count();
+        if self.auto_submit && unknown > 0 {
             print::warn(&format!(
                 "No flag prefix is known for {unknown} of the challenges, so nothing is submitted for them automatically. Give --prefix."
             ));
         }
         let mut workbench = open_workbench(Site::new(config, storage)?).await?;
         let submission = if self.auto_submit { Submission::Automatic } else { Submission::OnRequest };
-        let harness = Harness::install(&mut workbench, loaded, judge, submission)?;
+        let harness = Harness::install(&mut workbench, lineup, judge, submission)?;
         Ok((workbench, harness))
     }
+}
 
-    fn load(&self) -> anyhow::Result<Vec<Result<Challenge, Broken>>> {
-        let mut loaded = tinkerbox_ctf::load(&self.challenges);
-        self.prefixes.apply(loaded.iter_mut().flatten())?;
-        for loaded in &loaded {
-            match loaded {
-                Ok(challenge) => {
-                    warnings(challenge).iter().for_each(|text| print::warn(&format!("{}: {text}", challenge.id)))
-                }
-                Err(broken) => print::warn(&format!("broken: {broken}")),
-            }
-        }
-        ensure!(loaded.iter().any(Result::is_ok), BadInput("there is no challenge that can be played".into()));
-        Ok(loaded)
+fn report(lineup: &Lineup) {
+    for challenge in lineup.challenges() {
+        warnings(challenge).iter().for_each(|text| print::warn(&format!("{}: {text}", challenge.id)));
     }
+    lineup.broken().for_each(|broken| print::warn(&format!("broken: {broken}")));
 }

@@ -3,6 +3,7 @@
 mod board;
 mod flags;
 mod list;
+mod merge;
 mod pull;
 mod route;
 mod run;
@@ -15,6 +16,7 @@ mod timing;
 mod unlock;
 
 use clap::Subcommand;
+use tinkerbox_ctf::RunError;
 
 pub(super) use board::{Board, Progress, show as show_scorecard};
 pub(super) use flags::ChallengeFlags;
@@ -38,6 +40,8 @@ pub(crate) enum Ctf {
     Route(route::Route),
     /// Solve challenges, with a model or with playbooks
     Run(Box<run::Run>),
+    /// Join the shards of a sweep into one run, and submit the flags that they held
+    Merge(merge::Merge),
     /// Show a run's scorecard
     Score(score::Score),
     /// Show a run's calls, approvals, candidates and verdicts
@@ -58,10 +62,19 @@ impl Ctf {
             Self::Unlock(command) => command.run(),
             Self::Route(command) => command.run().await,
             Self::Run(command) => command.run().await,
+            Self::Merge(command) => command.run(),
             Self::Score(command) => command.run(),
             Self::Journal(command) => command.run(),
             Self::Timing(command) => command.run().await,
             Self::Specialists(command) => command.run(),
         }
+    }
+}
+
+/// Gives a refusal the exit code of bad input.
+fn blame(error: RunError) -> anyhow::Error {
+    match error {
+        RunError::Refused(reason) => BadInput(reason).into(),
+        error => error.into(),
     }
 }

@@ -4,25 +4,30 @@ use std::convert::Infallible;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Args;
-use tinkerbox_ctf::{Category, Harness, RunError, RunOptions, Runner, Scorecard, State};
+use tinkerbox_ctf::{Category, Harness, Record, RunOptions, Runner, Scorecard, Shard, Shelf, State};
 use tinkerbox_workbench::{Storage, Workbench};
 use tokio_util::sync::CancellationToken;
 
 use super::board::{self, Board, Progress};
 use super::flags::{ChallengeFlags, JudgeFlags, Prefixes};
 use super::solver_flags::SolverFlags;
-use super::{BadInput, Verdict};
+use super::{BadInput, Verdict, blame};
 use crate::commands::{cancelled_by_signals, operator};
 use crate::flags::SessionFlags;
 use crate::{approver, print};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
+const SAVE_INTERVAL: Duration = Duration::from_secs(2);
+/// Saving and redrawing take longer as a run grows. Each rests this many times as long as it took.
+const REST_FACTOR: u32 = 20;
 
 #[derive(Args)]
-#[command(after_help = "The exit code is 0 only if every challenge is solved.")]
+#[command(
+    after_help = "The exit code is 0 only if every challenge is solved. For a shard, it is 0 if each had a fair try."
+)]
 pub(crate) struct Run {
     /// Challenges, or trees of them
     #[arg(value_name = "DIR", required = true)]
@@ -33,6 +38,12 @@ pub(crate) struct Run {
     /// When resuming, try the unsolved challenges again, and not only the broken and unfinished ones
     #[arg(long, requires = "run")]
     retry: bool,
+    /// Play only shard I of N, counted from 0, and send nothing to CTFd; `ctf merge` joins the shards
+    #[arg(long, value_name = "I/N", allow_hyphen_values = true)]
+    shard: Option<Shard>,
+    /// Keep the run as one file in this folder too, for `ctf merge`, and resume from that file
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
     /// Route by the text and the files, even where the organiser gave a category
     #[arg(long)]
     ignore_category: bool,
@@ -52,9 +63,10 @@ pub(crate) struct Run {
 impl Run {
     pub(super) async fn run(self) -> anyhow::Result<Verdict> {
         let (model, stop, storage) = (self.solver.model()?, cancelled_by_signals()?, Storage::locate()?);
-        let config = self.sessions.config(&storage)?;
+        let config = self.sessions.clone().config(&storage)?;
         let settings = config.clone();
-        let challenges = ChallengeFlags::for_solvers(self.folders, self.prefixes, self.judge);
+        let shelf = self.prepare_record(&storage)?;
+        let challenges = ChallengeFlags::for_solvers(self.folders, self.prefixes, self.judge, self.shard);
         let (workbench, harness) = challenges.open_with(config, storage).await?;
         let mut options = self.solver.options(model, &workbench, &harness)?;
         options.challenges_at_once = NonZeroUsize::new(self.jobs.into()).unwrap_or(NonZeroUsize::MIN);
@@ -63,37 +75,83 @@ impl Run {
         options.heed(&settings);
 
         let board = Board::new(if self.json { Progress::Aside } else { Progress::Shown });
-        let scorecard = play(&workbench, &harness, options, &stop, &board, approver::at_terminal(&workbench)).await?;
+        let alongside = async {
+            tokio::select! {
+                never = approver::at_terminal(&workbench) => never,
+                never = keep_saving(&harness, shelf.as_ref()) => never,
+            }
+        };
+        let scorecard = play(&workbench, &harness, options, &stop, &board, alongside).await?;
         if self.json {
             print::say_json(&scorecard)?;
         } else {
             print::say("");
             board::show(&scorecard);
         }
-        if stop.is_cancelled() {
-            print::warn(&format!("Stopped. The same command with `--run {}` resumes it.", scorecard.run.name));
+        if let Some(shelf) = &shelf {
+            harness.save(shelf).await?;
+            print::warn(&format!("Saved as {}.", shelf.file_of(harness.run().name()).display()));
         }
-        Ok(if scorecard.count(State::Solved) == scorecard.challenges.len() {
-            Verdict::Success
-        } else {
-            Verdict::Failure
-        })
+        if stop.is_cancelled() {
+            print::warn(&format!("Stopped. The same command with `--run {}` resumes it.", harness.run().given_name()));
+        }
+        // A scheduler would start a failed shard again, which cannot help a challenge that had its fair try.
+        let fair_losses = if self.shard.is_some() { scorecard.count(State::Unsolved) } else { 0 };
+        let went_well = scorecard.count(State::Solved) + fair_losses == scorecard.challenges.len();
+        Ok(if went_well { Verdict::Success } else { Verdict::Failure })
+    }
+
+    /// Brings in what was saved of the run. Returns where it is saved from now on.
+    fn prepare_record(&self, storage: &Storage) -> anyhow::Result<Option<Arc<Shelf>>> {
+        let record = Record::open(storage)?;
+        if self.shard.is_some() && record.is_on_network() {
+            print::warn(&format!(
+                "{} is on a network file system, where shards on several machines would damage the record. \
+                 Set TINKERBOX_HOME to a local folder, and give the shared one to --save.",
+                storage.data_folder().display()
+            ));
+        }
+        let Some(folder) = &self.save else { return Ok(None) };
+        let shelf = Shelf::new(folder).map_err(|error| BadInput(format!("--save {}: {error}", folder.display())))?;
+        if let Some(given) = &self.judge.run {
+            let name = self.shard.map_or(given.clone(), |shard| shard.run_name(given));
+            if shelf.restore(&record, &name).map_err(blame)? {
+                print::warn(&format!("Resuming from {}.", shelf.file_of(&name).display()));
+            }
+        }
+        Ok(Some(Arc::new(shelf)))
     }
 }
 
-/// Plays a run to its end, and closes the workbench and the harness.
+/// So that a machine that is lost takes little with it.
+async fn keep_saving(harness: &Arc<Harness>, shelf: Option<&Arc<Shelf>>) -> Infallible {
+    let Some(shelf) = shelf else { return std::future::pending().await };
+    let (mut pause, mut was_failing) = (SAVE_INTERVAL, false);
+    loop {
+        tokio::time::sleep(pause).await;
+        let start = Instant::now();
+        let failure = harness.save(shelf).await.err();
+        if let (Some(failure), false) = (&failure, was_failing) {
+            print::warn(&format!("The run cannot be saved for now: {failure}."));
+        }
+        (pause, was_failing) = (SAVE_INTERVAL.max(start.elapsed() * REST_FACTOR), failure.is_some());
+    }
+}
+
+/// Plays a run to its end, and closes the workbench and the harness. `alongside` answers the calls that need approval.
 pub(crate) async fn play(
     workbench: &Workbench,
     harness: &Arc<Harness>,
     options: RunOptions,
     stop: &CancellationToken,
     board: &Board,
-    approver: impl Future<Output = Infallible>,
+    alongside: impl Future<Output = Infallible>,
 ) -> anyhow::Result<Scorecard> {
     let on_criteria = |challenge: &_, route: &_, criteria: &_| board.criteria(challenge, route, criteria);
     let running = async { Runner::new(workbench, harness, options, stop.clone())?.run(&on_criteria).await };
     let approvals = workbench.approvals();
     let showing = async {
+        let mut pause = REDRAW_INTERVAL;
         loop {
             tokio::select! {
                 biased;
@@ -101,10 +159,12 @@ pub(crate) async fn play(
                     board.make_way();
                     approvals.settled(question.id).await;
                 }
-                () = tokio::time::sleep(REDRAW_INTERVAL) => {
+                () = tokio::time::sleep(pause) => {
+                    let start = Instant::now();
                     // A record that fails is reported when the run ends.
                     let scorecard = harness.scorecard().await.ok().filter(|_| approvals.pending().is_empty());
                     scorecard.iter().for_each(|scorecard| board.update(scorecard));
+                    pause = REDRAW_INTERVAL.max(start.elapsed() * REST_FACTOR);
                 }
             }
         }
@@ -114,14 +174,11 @@ pub(crate) async fn play(
         biased;
         played = running => played,
         never = showing => never,
-        never = approver => match never {},
+        never = alongside => match never {},
         never = operator::listen(workbench, Some(harness)) => match never {},
     };
     board.erase();
     workbench.close().await;
     harness.close();
-    played.map_err(|error| match error {
-        RunError::Taken(reason) => BadInput(format!("--run: {reason}")).into(),
-        error => error.into(),
-    })
+    played.map_err(blame)
 }

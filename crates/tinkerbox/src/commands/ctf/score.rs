@@ -2,7 +2,7 @@
 
 use anyhow::bail;
 use clap::Args;
-use tinkerbox_ctf::{Event, Record, Scorecard, span};
+use tinkerbox_ctf::{Event, Record, Scorecard, listed, span};
 use tinkerbox_workbench::Storage;
 
 use super::{BadInput, Verdict, board};
@@ -68,6 +68,15 @@ impl Journal {
 fn find(record: &Record, name: Option<&str>) -> anyhow::Result<Scorecard> {
     if let Some(scorecard) = record.scorecard(name)? {
         return Ok(scorecard);
+    }
+    match &name.map(|name| record.shards_of(name)).transpose()?.unwrap_or_default()[..] {
+        [] => {}
+        [only] => return find(record, Some(only)),
+        several => bail!(BadInput(format!(
+            "that sweep has only its shards so far: {}. `tinkerbox ctf merge --run {}` joins them",
+            listed(several),
+            name.unwrap_or_default()
+        ))),
     }
     let newest: Vec<String> = record.runs()?.into_iter().take(10).map(|run| run.name).collect();
     bail!(BadInput(match name.filter(|_| !newest.is_empty()) {

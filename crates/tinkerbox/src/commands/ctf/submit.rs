@@ -60,7 +60,7 @@ impl Submit {
     }
 
     fn find(&self, wanted: &str) -> Result<Challenge, BadInput> {
-        let number = wanted.parse::<u32>().ok().filter(|_| self.judge.ctfd.is_some());
+        let number = wanted.parse::<u32>().ok().filter(|_| self.judge.server.ctfd.is_some());
         if !self.challenges.is_empty() {
             let mut challenges: Vec<Challenge> = tinkerbox_ctf::load(&self.challenges).into_iter().flatten().collect();
             let index = tinkerbox_ctf::find(&challenges, wanted)
@@ -101,7 +101,7 @@ impl Submit {
     }
 }
 
-fn style(status: Status) -> Style {
+pub(super) fn style(status: Status) -> Style {
     match status {
         Status::Correct | Status::Partial => Style::Good,
         Status::Incorrect | Status::Locked => Style::Bad,

@@ -115,7 +115,8 @@ impl Timing {
     async fn time_once(&self, config: Config, storage: Storage, stop: &CancellationToken) -> anyhow::Result<Timed> {
         let mut options = RunOptions::new(Solver::Playbooks(self.playbooks.clone()), BUDGETS);
         options.heed(&config);
-        let challenges = ChallengeFlags::for_solvers(vec![self.folder.clone()], Default::default(), Default::default());
+        let challenges =
+            ChallengeFlags::for_solvers(vec![self.folder.clone()], Default::default(), Default::default(), None);
         let (workbench, harness) = challenges.open_with(config, storage).await?;
         let is_unconfined = workbench.confinement().is_ok_and(|confinement| confinement.backend == Backend::Unconfined);
         ensure!(!is_unconfined, BadInput("--sandbox none: a simulated approver cannot stand in for a sandbox".into()));

@@ -1,0 +1,173 @@
+//! A run of `ctf run` as a whole: how far it has come, and copying it from one record to another.
+
+use std::cmp::Ordering;
+
+use rusqlite::types::Value;
+use rusqlite::{Connection, OptionalExtension, params_from_iter};
+
+use super::{all, parsed};
+use crate::shard::Roster;
+use crate::{RunInfo, Shard};
+
+/// A table that holds rows of a run, and its columns besides `id`, `run` and `is_copy`.
+pub(super) struct Table {
+    pub(super) name: &'static str,
+    pub(super) columns: &'static str,
+    is_journalled: bool,
+}
+
+pub(super) const ENTRIES: Table = Table::plain("entries", "challenge, name, domain, state, reason, criteria, race");
+pub(super) const TRIES: Table =
+    Table::plain("tries", "challenge, session, solver, hypothesis, started_at, ended_at, outcome, reason");
+pub(super) const HELD: Table = Table::plain("held", "challenge, flag, ctfd_id, session, is_awaited");
+pub(super) const CANDIDATES: Table =
+    Table::journalled("candidates", "challenge, session, tool, flag, reason, found_at");
+pub(super) const VERDICTS: Table =
+    Table::journalled("verdicts", "challenge, judge, flag, status, reason, from_record, is_forgiven, given_at");
+pub(super) const EVENTS: Table = Table::journalled(
+    "events",
+    "at, kind, challenge, session, tool, status, waiting_us, working_us, tokens, arguments, text",
+);
+pub(super) const TABLES: [Table; 6] = [ENTRIES, TRIES, HELD, CANDIDATES, VERDICTS, EVENTS];
+
+impl Table {
+    const fn plain(name: &'static str, columns: &'static str) -> Self {
+        Self { name, columns, is_journalled: false }
+    }
+
+    const fn journalled(name: &'static str, columns: &'static str) -> Self {
+        Self { name, columns, is_journalled: true }
+    }
+
+    /// The column that marks a row as copied, and its value, each to follow a list.
+    pub(super) fn mark(&self) -> (&'static str, &'static str) {
+        if self.is_journalled { (", is_copy", ", 1") } else { ("", "") }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    pub(super) id: i64,
+    pub(super) info: RunInfo,
+    /// The name that `--run` gave.
+    pub(super) sweep: String,
+    pub(super) shard: Option<Shard>,
+    pub(super) roster: Roster,
+    pub(super) progress: Progress,
+}
+
+/// Grows as a run goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Progress {
+    events: i64,
+    /// What changes without a line in the journal.
+    other_steps: i64,
+}
+
+impl Part {
+    /// The runs that were played in this record's folder.
+    pub(super) fn originals(connection: &Connection) -> rusqlite::Result<Vec<Self>> {
+        Self::select(connection, "part_of IS ?", Value::Null)
+    }
+
+    pub(super) fn of_merged(connection: &Connection, merged: i64) -> rusqlite::Result<Vec<Self>> {
+        Self::select(connection, "part_of = ?", merged.into())
+    }
+
+    pub(super) fn named(connection: &Connection, name: &str) -> rusqlite::Result<Option<Self>> {
+        Ok(Self::select(connection, "name = ?", name.to_owned().into())?.pop())
+    }
+
+    fn select(connection: &Connection, condition: &str, value: Value) -> rusqlite::Result<Vec<Self>> {
+        let sql = format!(
+            "SELECT id, name, started_at, solver, model, budgets, coalesce(sweep, name), shard, shards, roster,
+                    (SELECT count(*) FROM events WHERE run = runs.id),
+                    (SELECT count(*) + count(ended_at) + count(*) FILTER (WHERE outcome = 'won') FROM tries WHERE run = runs.id)
+                    + (SELECT count(*) + count(race) + count(*) FILTER (WHERE state NOT IN ('queued', 'running'))
+                       FROM entries WHERE run = runs.id)
+                    + (SELECT count(*) + count(session) FROM held WHERE run = runs.id)
+             FROM runs WHERE solver IS NOT NULL AND merged_at IS NULL AND {condition} ORDER BY id"
+        );
+        all(connection, &sql, [value], |row| {
+            let (id, name, started_at, solver, model, budgets, sweep, index, count, roster, events, other_steps) =
+                row.try_into()?;
+            let damaged = |problem: String| rusqlite::Error::ToSqlConversionFailure(problem.into());
+            let shard = Option::zip(index, count).map(|(index, count)| Shard::new(index, count));
+            let roster = parsed(roster).or(shard.is_none().then(Roster::default));
+            Ok(Self {
+                id,
+                info: RunInfo::new(name, started_at, solver, model, parsed(budgets)),
+                sweep,
+                shard: shard.transpose().map_err(damaged)?,
+                roster: roster.ok_or_else(|| damaged("a shard's list of challenges cannot be read".into()))?,
+                progress: Progress { events, other_steps },
+            })
+        })
+    }
+
+    /// Whether this is an earlier or a later state of `other`. `None` if they are different plays, or went apart.
+    pub(super) fn compare(
+        &self,
+        here: &Connection,
+        other: &Self,
+        there: &Connection,
+    ) -> rusqlite::Result<Option<Ordering>> {
+        if (&self.sweep, self.shard, self.info.started_at) != (&other.sweep, other.shard, other.info.started_at) {
+            return Ok(None);
+        }
+        let shared = self.progress.events.min(other.progress.events);
+        let last_shared = |connection: &Connection, run: i64| {
+            let sql = "SELECT at, kind, challenge, working_us FROM events WHERE run = ? ORDER BY id LIMIT 1 OFFSET ?";
+            connection.query_one(sql, [run, shared - 1], |row| <(i64, String, Value, i64)>::try_from(row)).optional()
+        };
+        let is_same = shared == 0 || last_shared(here, self.id)? == last_shared(there, other.id)?;
+        Ok(is_same.then(|| self.progress.cmp(&other.progress)))
+    }
+
+    /// Makes the run `target` in `there` a copy of this one, but for its name.
+    pub(super) fn copy(&self, here: &Connection, target: i64, there: &Connection) -> rusqlite::Result<()> {
+        let pipe = |select: &str, write: &str| -> rusqlite::Result<()> {
+            let (mut select, mut write) = (here.prepare_cached(select)?, there.prepare_cached(write)?);
+            let (width, mut rows) = (select.column_count(), select.query([self.id])?);
+            while let Some(row) = rows.next()? {
+                let values: Vec<Value> = (0..width).map(|column| row.get(column)).collect::<Result<_, _>>()?;
+                write.execute(params_from_iter(values.into_iter().chain([target.into()])))?;
+            }
+            Ok(())
+        };
+        let blanks = |columns: &str| vec!["?"; columns.split(',').count()].join(", ");
+        let columns = "started_at, solver, model, budgets, seed, shard, shards, roster";
+        pipe(
+            &format!("SELECT {columns}, coalesce(sweep, name) FROM runs WHERE id = ?"),
+            &format!("UPDATE runs SET ({columns}, sweep) = ({}, ?) WHERE id = ?", blanks(columns)),
+        )?;
+        for table @ Table { name, columns, .. } in &TABLES {
+            let (mark, yes) = table.mark();
+            there.execute(&format!("DELETE FROM {name} WHERE run = ?"), [target])?;
+            pipe(
+                &format!("SELECT {columns} FROM {name} WHERE run = ? ORDER BY id"),
+                &format!("INSERT INTO {name} ({columns}, run{mark}) VALUES ({}, ?{yes})", blanks(columns)),
+            )?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_leaves_out_no_table_or_column_of_a_run() {
+        let folder = tempfile::tempdir().unwrap();
+        let record = crate::Record::open_in(folder.path()).unwrap();
+        let sql = "SELECT tables.name, group_concat(columns.name, ', ' ORDER BY cid)
+                          FILTER (WHERE columns.name NOT IN ('id', 'run', 'is_copy'))
+                   FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns
+                   GROUP BY tables.name HAVING max(columns.name = 'run')";
+        let stored = all(&record.connection(), sql, [], |row| <(String, String)>::try_from(row)).unwrap();
+        let mut copied = TABLES.map(|table| (table.name.to_owned(), table.columns.to_owned()));
+        copied.sort();
+        assert_eq!(stored, copied);
+    }
+}

@@ -1,0 +1,88 @@
+//! Reads a record from elsewhere through a private copy. SQLite would write beside the original even to read it, and
+//! its locks do not hold on a network file system.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::{FILE, Record, RecordError};
+
+const MAGIC: &[u8] = b"SQLite format 3\0";
+/// It changes whenever the log starts over.
+const LOG_HEADER_BYTES: u64 = 32;
+const COPY_TRIES: usize = 5;
+
+/// An empty folder, for one process at a time. What a killed one left there goes with the next.
+pub(super) struct Scratch {
+    pub(super) folder: PathBuf,
+    _turn: File,
+}
+
+impl Record {
+    pub(super) fn scratch(&self, purpose: &str) -> io::Result<Scratch> {
+        let (turn, folder) = (self.take_turn(purpose)?, self.folder.join("scratch").join(crate::digest(purpose)));
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir_all(&folder)?;
+        Ok(Scratch { folder, _turn: turn })
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // The next turn tries again.
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+}
+
+/// Copies `file`, with its log, into `folder`, and opens it there in today's version. An error says what is wrong.
+pub(super) fn take(file: &Path, folder: &Path) -> Result<Record, String> {
+    copy_at_rest(file, folder).map_err(|error| error.to_string())?;
+    let damaged = |RecordError(cause)| format!("it is damaged, or no record that this tinkerbox reads: {cause}");
+    let record = Record::open_in(folder).map_err(damaged)?;
+    let finding = record.connection().query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0));
+    match finding.map_err(|error| damaged(error.into()))?.as_str() {
+        "ok" => Ok(record),
+        finding => Err(format!("it is damaged: {}", finding.lines().last().unwrap_or_default())),
+    }
+}
+
+fn copy_at_rest(file: &Path, folder: &Path) -> io::Result<()> {
+    let file = file.canonicalize()?;
+    if !file.is_file() || head(&file, MAGIC.len() as u64)? != MAGIC {
+        return Err(io::Error::other("it is not a record of tinkerbox"));
+    }
+    let (log, copy) = (log_of(&file), folder.join(FILE));
+    let stamp =
+        || -> io::Result<(SystemTime, _)> { Ok((file.metadata()?.modified()?, head(&log, LOG_HEADER_BYTES).ok())) };
+    fs::create_dir_all(folder)?;
+    for _ in 0..COPY_TRIES {
+        let before = stamp()?;
+        // Not `fs::copy`, which would make the copy of a read-only file read-only.
+        io::copy(&mut File::open(&file)?, &mut File::create(&copy)?)?;
+        let mut copied_log = File::create(log_of(&copy))?;
+        match File::open(&log) {
+            Ok(mut log) => drop(io::copy(&mut log, &mut copied_log)?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(io::Error::other(format!("{}: {error}", log.display()))),
+        }
+        // A log that has only grown is no harm: SQLite reads it up to its last whole transaction.
+        if stamp()? == before {
+            return Ok(());
+        }
+    }
+    Err(io::Error::other("it keeps changing while it is read; try again when its run has ended"))
+}
+
+fn head(file: &Path, bytes: u64) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    File::open(file)?.take(bytes).read_to_end(&mut head).map(|_| head)
+}
+
+fn log_of(file: &Path) -> PathBuf {
+    let mut name = file.as_os_str().to_owned();
+    name.push("-wal");
+    name.into()
+}
