@@ -34,6 +34,7 @@ lint: test-tools
 bench: setup test-tools
 	$(VENV)/bin/pip install --quiet -r benches/requirements.txt
 	$(VENV)/bin/python benches/shell_and_python.py
+	$(VENV)/bin/python benches/transports.py
 	$(VENV)/bin/python benches/notebook.py
 	$(VENV)/bin/python benches/tracer.py
 	PYTHONPATH=tests $(VENV)/bin/python benches/jvm.py
