@@ -78,13 +78,13 @@ def test_merged_shards_give_the_scorecard_and_the_journal_of_one_run(server):
         shard(server, "1/3", "b", folders=sorted(copy.iterdir(), reverse=True)),
         shard(server, "2/3", "c", folders=["../workspace/../challenges/"]),
     ]
+    with on(server, "b"):
+        own = score(server, "--run", "sweep")
     before = contents(*machines)
     merged = merge(server, *machines)
     assert merged["merge"] == {"parts": 3, "new": 3, "shards": 3, "missing": [], "unfinished": [], "repeated": []}
     assert timeless(card(server)) == timeless(expected) and stories() == expected_stories
     assert {each["state"] for each in expected["challenges"]} == {"solved", "unsolved", "broken"}
-    with on(server, "b"):
-        own = score(server, "--run", "sweep")
     assert set(own) == {"good", "quick"} and own["good"]["firstBloodAt"] == score(server)["good"]["firstBloodAt"]
 
     first = card(server), events(server)
