@@ -149,8 +149,11 @@ impl<'a> Search<'a> {
             // pytest calls `__repr__` to word a failure.
             let is_test_code =
                 scope.name == "__repr__" || name.is_some_and(|name| name == "conftest.py" || test_files.contains(name));
+            // A file may hold both the tests and what they test.
+            let is_test = is_test_code && scope.name.starts_with("test");
+            let never_raised = trace.blocks[suspect.block as usize].raises == 0;
             // The bits of positive numbers are in their order.
-            (Reverse(suspect.score.map(f64::to_bits)), is_test_code, trace.blocks[suspect.block as usize].raises == 0)
+            (Reverse(suspect.score.map(f64::to_bits)), is_test_code, is_test, never_raised)
         });
         suspects
     }
