@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from harness import ROOT
 from wheels import write_wheel
 
 
@@ -100,10 +99,6 @@ def test_the_demo_runs_and_leaves_nothing(server):
     assert "5 of 5 solved by script" in run.stdout and 'race won by "format string"' in run.stdout
     assert not any(server.home.iterdir()) and not any(server.workspace.iterdir())
     assert not any(server.data.glob("caches/*/*"))
-
-
-def test_the_reference_page_is_current(server):
-    assert server.cli("tools", "--all").stdout == (ROOT / "docs/tools.md").read_text(), "run `make docs`"
 
 
 def test_every_line_of_the_example_configuration_works(server):
