@@ -73,3 +73,10 @@ pub(crate) fn unique_name() -> String {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
     format!("tinkerbox-{}-{}-{:x}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed), now.tv_nsec)
 }
+
+/// Whether this is a [`unique_name`] from a process that is no longer there.
+pub(crate) fn maker_has_ended(name: &str) -> bool {
+    let maker = name.strip_prefix("tinkerbox-").filter(|rest| rest.split('-').count() == 3);
+    let maker = maker.and_then(|rest| rustix::process::Pid::from_raw(rest.split('-').next()?.parse().ok()?));
+    maker.is_some_and(|maker| rustix::process::test_kill_process(maker) == Err(rustix::io::Errno::SRCH))
+}

@@ -27,9 +27,11 @@ mod sys;
 mod wire;
 
 use std::process::ExitCode;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use backend::{Backend, Choice, Unavailable, find_program};
 pub use descriptor::Descriptor;
+pub use keeper::{remove_folder, remove_remains};
 pub use layout::is_system_path;
 pub use net::{Target, TargetError};
 pub use process::{Command, Exit, Process, Signal, Terminal};
@@ -55,4 +57,8 @@ pub fn run_helper_if_asked() -> Option<ExitCode> {
         },
         |()| ExitCode::SUCCESS,
     ))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

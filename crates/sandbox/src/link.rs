@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::de::DeserializeOwned;
 use tokio::sync::{oneshot, watch};
 
+use crate::lock;
 use crate::process::{Command, Exit, Process};
 use crate::supervisor::{Failure, Report, Request};
 use crate::wire::{AsyncWire, Packet};
@@ -20,14 +21,14 @@ struct Pending {
 }
 
 pub(crate) struct Link {
-    wire: AsyncWire,
+    wire: Arc<AsyncWire>,
     last_id: AtomicU64,
     /// `None` once the supervisor is gone.
     pending: Mutex<Option<HashMap<u64, Pending>>>,
 }
 
 impl Link {
-    pub(crate) fn new(wire: AsyncWire) -> Arc<Self> {
+    pub(crate) fn new(wire: Arc<AsyncWire>) -> Arc<Self> {
         let link = Arc::new(Self { wire, last_id: AtomicU64::new(0), pending: Mutex::new(Some(HashMap::new())) });
         tokio::spawn(Arc::clone(&link).dispatch());
         link
@@ -77,7 +78,7 @@ impl Link {
     }
 
     fn pending(&self) -> MutexGuard<'_, Option<HashMap<u64, Pending>>> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.pending)
     }
 
     async fn dispatch(self: Arc<Self>) {

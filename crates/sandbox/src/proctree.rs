@@ -1,6 +1,7 @@
 //! Picks processes by their ancestry, from `/proc`, and ends them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -40,6 +41,10 @@ impl Entry {
         })
     }
 
+    fn of(pid: i32) -> Option<Self> {
+        Self::parse(&std::fs::read(format!("/proc/{pid}/stat")).ok()?)
+    }
+
     /// A zombie's other threads may still be running.
     fn is_alive(&self) -> bool {
         !matches!(self.state, 'Z' | 'X') || self.threads > 1
@@ -47,11 +52,34 @@ impl Entry {
 }
 
 pub(crate) fn all() -> Vec<Entry> {
-    let names = std::fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.file_name());
-    names
-        .filter_map(|name| name.to_str()?.parse::<i32>().ok())
-        .filter_map(|pid| Entry::parse(&std::fs::read(format!("/proc/{pid}/stat")).ok()?))
-        .collect()
+    numbers_in("/proc").filter_map(Entry::of).collect()
+}
+
+/// At least `root` and its descendants, at a cost that does not grow with the machine's other processes. It can miss
+/// one whose sibling is ending, so it suits looks that are repeated.
+fn family(root: i32) -> Vec<Entry> {
+    // Some kernels are built without these lists.
+    if !Path::new("/proc/thread-self/children").exists() {
+        return all();
+    }
+    let (mut found, mut pending) = (BTreeMap::new(), vec![root]);
+    while let Some(pid) = pending.pop() {
+        if Entry::of(pid).is_some_and(|entry| found.insert(pid, entry).is_none()) {
+            for task in numbers_in(&format!("/proc/{pid}/task")) {
+                let children = std::fs::read_to_string(format!("/proc/{pid}/task/{task}/children")).unwrap_or_default();
+                pending.extend(children.split(' ').filter_map(|child| child.parse::<i32>().ok()));
+            }
+        }
+    }
+    found.into_values().collect()
+}
+
+fn numbers_in(folder: &str) -> impl Iterator<Item = i32> + use<> {
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 /// A set of a sandbox's processes, worked out anew each time it is used.
@@ -70,7 +98,8 @@ pub struct Selection {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Membership {
     WorkersGroup,
-    Sessions(Vec<i32>),
+    /// Those in this session, and their descendants.
+    Session(i32),
 }
 
 impl Selection {
@@ -91,42 +120,41 @@ impl Selection {
         Self { only: Some(Membership::WorkersGroup), ..self }
     }
 
-    pub(crate) fn in_sessions(root: i32, sessions: Vec<i32>) -> Self {
-        Self { only: Some(Membership::Sessions(sessions)), ..Self::descendants_of(root) }
+    pub(crate) fn in_or_below_session(root: i32, leader: i32) -> Self {
+        Self { only: Some(Membership::Session(leader)), ..Self::descendants_of(root) }
     }
 
-    pub(crate) fn worker(&self) -> i32 {
-        self.worker
+    /// A quick look at the living members, and at the worker.
+    pub(crate) fn glance(&self) -> (Vec<Entry>, Option<Entry>) {
+        let processes = family(self.root);
+        (self.members(&processes), processes.into_iter().find(|entry| entry.pid == self.worker))
     }
 
-    /// The living members, the worker not among them.
-    pub(crate) fn members(&self, processes: &[Entry]) -> Vec<Entry> {
+    /// The living members, parents first, the worker not among them.
+    fn members(&self, processes: &[Entry]) -> Vec<Entry> {
         let mut children: HashMap<i32, Vec<&Entry>> = HashMap::new();
         for entry in processes {
             children.entry(entry.parent).or_default().push(entry);
         }
-        let (mut members, mut pending) = (Vec::new(), vec![self.root]);
-        while let Some(parent) = pending.pop() {
+        let (mut members, mut pending) = (Vec::new(), vec![(self.root, false)]);
+        while let Some((parent, is_parent_admitted)) = pending.pop() {
             for entry in children.remove(&parent).unwrap_or_default() {
                 if entry.pid == self.worker {
-                    pending.push(entry.pid);
+                    pending.push((entry.pid, false));
                 } else if entry.started >= self.since && !self.earlier.contains(&entry.pid) {
-                    pending.push(entry.pid);
-                    if entry.is_alive() && self.admits(entry) {
+                    let is_admitted = match self.only {
+                        None => true,
+                        Some(Membership::WorkersGroup) => entry.group == self.worker,
+                        Some(Membership::Session(leader)) => is_parent_admitted || entry.session == leader,
+                    };
+                    pending.push((entry.pid, is_admitted));
+                    if entry.is_alive() && is_admitted {
                         members.push(entry.clone());
                     }
                 }
             }
         }
         members
-    }
-
-    fn admits(&self, entry: &Entry) -> bool {
-        match &self.only {
-            None => true,
-            Some(Membership::WorkersGroup) => entry.group == self.worker,
-            Some(Membership::Sessions(sessions)) => sessions.contains(&entry.session),
-        }
     }
 
     pub(crate) fn signal(&self, signal: i32) -> Vec<Entry> {
@@ -173,5 +201,15 @@ mod tests {
         let processes = [shell, old_job, job_of_the_same_tick, command.clone(), its_new_child, its_child.clone()];
         let selection = Selection { root: 2, worker: 2, since: 10, earlier: vec![3, 4], only: None };
         assert_eq!(selection.members(&processes), [command, its_child]);
+    }
+
+    #[test]
+    fn a_glance_reads_only_the_family() {
+        let mut child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+        let (own, pid) = (std::process::id() as i32, child.id() as i32);
+        let (family, (members, worker)) = (family(pid), Selection::descendants_of(own).glance());
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert!(members.iter().any(|member| member.pid == pid) && worker.is_some_and(|worker| worker.pid == own));
+        assert_eq!(family.len() == 1, Path::new("/proc/thread-self/children").exists());
     }
 }

@@ -8,9 +8,11 @@ use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use crate::keeper::Seal;
+use crate::lock;
 
 const OBEYED: &[&str] = &[".mcp.json", ".claude", ".codex", ".cursor", ".vscode", ".envrc"];
 /// In a git folder. `commondir` would move the other three elsewhere.
@@ -25,13 +27,16 @@ const MAX_WATCHED_ENTRIES: usize = 512;
 /// Searching below the top level takes at most one part in this many of the time.
 const DUTY: u32 = 20;
 
+/// What was last found in each workspace, and when to search it again. Sandboxes on one workspace share this, or a
+/// hundred of them would each take their part of the time.
+static SEARCHES: Mutex<BTreeMap<PathBuf, (BTreeSet<PathBuf>, Instant)>> = Mutex::new(BTreeMap::new());
+
 pub(crate) struct Guard {
     workspace: PathBuf,
     sealed: BTreeMap<PathBuf, Sealed>,
     /// Sealed paths whose file is another now. A guest may have written to them before they were sealed again.
     replaced: BTreeSet<PathBuf>,
     watched: BTreeMap<PathBuf, u64>,
-    next_search: Instant,
 }
 
 struct Sealed {
@@ -91,7 +96,7 @@ impl Guard {
 
     fn new(workspace: &Path) -> Self {
         let (sealed, watched, replaced) = Default::default();
-        Self { workspace: workspace.to_owned(), sealed, watched, replaced, next_search: Instant::now() }
+        Self { workspace: workspace.to_owned(), sealed, watched, replaced }
     }
 
     /// The paths that need a seal now, outermost first. The caller seals them.
@@ -133,11 +138,13 @@ impl Guard {
         changed.iter().filter_map(|path| Some(path.strip_prefix(&self.workspace).ok()?.into())).collect()
     }
 
-    fn search(&mut self, effort: Effort) -> BTreeSet<PathBuf> {
+    fn search(&self, effort: Effort) -> BTreeSet<PathBuf> {
         let start = Instant::now();
         let mut found = BTreeSet::new();
         add_obeyed(&self.workspace, &mut found);
-        if effort == Effort::Quick && start < self.next_search {
+        let recent = lock(&SEARCHES).get(&self.workspace).filter(|(_, next)| start < *next).cloned();
+        if let (Effort::Quick, Some((nested, _))) = (effort, recent) {
+            found.extend(nested);
             return found;
         }
         let (mut pending, mut budget) = (VecDeque::from([(self.workspace.clone(), 0)]), MAX_ENTRIES);
@@ -160,7 +167,9 @@ impl Guard {
         }
         let targets: Vec<PathBuf> = found.iter().flat_map(|path| link_targets(path, &self.workspace)).collect();
         found.extend(targets);
-        self.next_search = start + start.elapsed() * DUTY;
+        let mut searches = lock(&SEARCHES);
+        searches.retain(|_, (_, next)| start < *next);
+        searches.insert(self.workspace.clone(), (found.clone(), start + start.elapsed() * DUTY));
         found
     }
 }
@@ -261,4 +270,24 @@ fn stamp(path: &Path) -> Option<u64> {
         }
     }
     (!is_empty || !path.ends_with("hooks") && is_real_folder(path)).then(|| hasher.finish())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn guards_of_one_workspace_share_a_search() {
+        let workspace = tempfile::tempdir().unwrap();
+        let [mut first, mut second] = [(); 2].map(|()| Guard::watching(workspace.path()));
+        let plant = |project: &str| std::fs::create_dir_all(workspace.path().join(project).join(".vscode")).unwrap();
+        plant("a");
+        assert_eq!(first.changes(Effort::Thorough), [Path::new("a/.vscode")]);
+        lock(&SEARCHES).get_mut(workspace.path()).unwrap().1 += Duration::from_secs(600);
+        plant("b");
+        assert_eq!(second.changes(Effort::Quick), [Path::new("a/.vscode")]);
+        assert_eq!(second.changes(Effort::Thorough), [Path::new("b/.vscode")]);
+    }
 }

@@ -6,22 +6,23 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 
 use crate::breach::{self, Counter};
-use crate::keeper::{self, Launch, Seal};
+use crate::keeper::{self, Heir, Launch, Seal};
 use crate::layout::{self, Folders};
 use crate::link::Link;
 use crate::net::Network;
 use crate::protect::{Effort, Guard};
 use crate::supervisor::{Ceilings, Ready, Request, Setup};
 use crate::sys::Context;
+use crate::wire::AsyncWire;
 use crate::{
     Backend, Command, FileKind, InputWait, KEEPER_ARGUMENT, Process, Selection, Signal, Spec, Target, Terminal, bwrap,
-    landlock, process, wire,
+    landlock, lock, process, wire,
 };
 
 const START_TIMEOUT: Duration = Duration::from_secs(20);
@@ -53,13 +54,13 @@ pub struct Sandbox {
     supervisor: Arc<Link>,
     supervisor_pid: i32,
     keeper: keeper::Client,
-    keeper_process: tokio::sync::Mutex<tokio::process::Child>,
+    heir: Heir,
     network: Option<Network>,
     /// Landlock's rules cannot name a terminal made after them, so one is made first.
     reserved_terminal: Option<(OwnedFd, PathBuf)>,
     limited_by: &'static str,
     counters: Mutex<Vec<(Counter, Event)>>,
-    guard: Mutex<Guard>,
+    guard: Arc<Mutex<Guard>>,
 }
 
 impl Sandbox {
@@ -67,7 +68,10 @@ impl Sandbox {
         if spec.backend == Backend::Landlock {
             landlock::check(spec)?;
         }
+        let name = layout::unique_name();
+        let launch = Launch { spec: spec.clone(), folders: Folders::of(spec, &name), name };
         let (keeper, keepers_socket) = wire::pair()?;
+        let (supervisor, supervisors_socket) = wire::pair()?;
         let mut keeper_process = tokio::process::Command::new("/proc/self/exe")
             .arg0("tinkerbox")
             .arg(KEEPER_ARGUMENT)
@@ -79,7 +83,9 @@ impl Sandbox {
             .spawn()
             .context("starting the sandbox's keeper")?;
         let complaints = keeper_process.stderr.take();
-        let connect = Self::connect(spec, keeper::Client::new(keeper), keeper_process);
+        let supervisor = Arc::new(supervisor);
+        let heir = Heir::new(keeper_process, Arc::clone(&supervisor), &launch);
+        let connect = Self::connect(launch, keeper::Client::new(keeper), heir, (supervisor, supervisors_socket));
         let sandbox = match tokio::time::timeout(START_TIMEOUT, connect).await.context("starting the sandbox") {
             Ok(Ok(sandbox)) => sandbox,
             Ok(Err(error)) | Err(error) => return Err(explain(error, complaints).await),
@@ -90,34 +96,32 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    async fn connect(spec: &Spec, keeper: keeper::Client, keeper_process: tokio::process::Child) -> io::Result<Self> {
-        let name = layout::unique_name();
-        let folders = Folders::of(spec, &name);
-        let (supervisor, supervisors_socket) = wire::pair()?;
-        let launch = Launch { spec: spec.clone(), folders: folders.clone(), name };
+    async fn connect(
+        launch: Launch,
+        keeper: keeper::Client,
+        heir: Heir,
+        (supervisor, supervisors_socket): (Arc<AsyncWire>, OwnedFd),
+    ) -> io::Result<Self> {
         let (ceilings, counters) = keeper.ask::<Ceilings>(&launch, &[supervisors_socket.as_fd()]).await?;
         drop(supervisors_socket);
 
+        let Launch { spec, folders, .. } = launch;
         let reserved_terminal = (spec.backend == Backend::Landlock).then(|| process::open_terminal().ok()).flatten();
         let setup = Setup {
-            spec: launch.spec,
-            folders: launch.folders,
+            spec: spec.clone(),
+            folders: folders.clone(),
             caller_uid: rustix::process::getuid().as_raw(),
             ceilings,
             reserved_terminal: reserved_terminal.as_ref().map(|(_, path)| path.clone()),
         };
         supervisor.send(&setup, &[]).await?;
-        let has_namespaces = matches!(spec.backend, Backend::Bubblewrap(_));
-        let guard = if has_namespaces {
-            Guard::sealing(&spec.workspace, seals(spec))
-        } else {
-            Guard::watching(&spec.workspace)
-        };
+        let backend = spec.backend.clone();
+        let guard = tokio::task::spawn_blocking(move || guard(&spec)).await?;
         let ended = || io::Error::other("the sandbox ended as it started");
         let (ready, mut fds) = supervisor.receive::<Ready>().await?.ok_or_else(ended)?;
 
         let mut network = None;
-        if has_namespaces {
+        if let Backend::Bubblewrap(_) = backend {
             let namespaces: Vec<_> = fds.drain(..fds.len().min(2)).collect();
             network =
                 Some(Network::new(keeper.ask::<()>(&keeper::Request::Enter, &wire::borrow(&namespaces)).await?.1)?);
@@ -128,12 +132,12 @@ impl Sandbox {
         let counters: Vec<_> =
             counters.into_iter().zip(kinds).map(|(fd, (key, event))| (Counter::new(fd.into(), key), event)).collect();
         let sandbox = Self {
-            backend: spec.backend.clone(),
+            backend,
             folders,
             supervisor: Link::new(supervisor),
             supervisor_pid: ready.pid,
             keeper,
-            keeper_process: keeper_process.into(),
+            heir,
             network,
             reserved_terminal,
             limited_by: match (counters.is_empty(), ceilings.data_bytes) {
@@ -142,7 +146,7 @@ impl Sandbox {
                 (false, Some(_)) => "watchdog",
             },
             counters: counters.into(),
-            guard: guard.into(),
+            guard: Arc::new(guard.into()),
         };
         sandbox.renew_seals().await;
         Ok(sandbox)
@@ -234,10 +238,12 @@ impl Sandbox {
 
     /// Kills a started program and all that it started, even if it has ended and left them behind.
     pub async fn end_with_descendants(&self, process: &Process) {
-        if process.exit().is_none() {
-            self.end(&Selection::descendants_of(process.pid)).await;
-        }
-        self.end(&Selection::in_sessions(self.supervisor_pid, vec![process.pid])).await;
+        self.end_session_of(process.pid).await;
+    }
+
+    /// The same for a process that a guest started, and that began a session of its own.
+    pub async fn end_session_of(&self, leader: i32) {
+        self.end(&Selection::in_or_below_session(self.supervisor_pid, leader)).await;
     }
 
     /// Whether the selection or its worker waits to read from `input`.
@@ -269,9 +275,10 @@ impl Sandbox {
     /// Ends everything inside, waits until it is gone, and returns the last changes to obeyed files.
     pub async fn close(&self) -> Vec<Event> {
         self.keeper.hang_up().await;
-        // An error means that there is no keeper left to wait for.
-        let _ = self.keeper_process.lock().await.wait().await;
-        lock(&self.guard).changes(Effort::Thorough).into_iter().map(Event::ObeyedFileChanged).collect()
+        self.heir.all_gone().await;
+        let guard = Arc::clone(&self.guard);
+        let changes = tokio::task::spawn_blocking(move || lock(&guard).changes(Effort::Thorough)).await;
+        changes.into_iter().flatten().map(Event::ObeyedFileChanged).collect()
     }
 }
 
@@ -281,8 +288,12 @@ impl Drop for Sandbox {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// Searches the workspace, so it blocks.
+fn guard(spec: &Spec) -> Guard {
+    match spec.backend {
+        Backend::Bubblewrap(_) => Guard::sealing(&spec.workspace, seals(spec)),
+        _ => Guard::watching(&spec.workspace),
+    }
 }
 
 /// The seals that the spec itself calls for: read-only paths in the workspace, and the folders on the way to them

@@ -85,3 +85,9 @@ impl AsyncWire {
         let _ = rustix::net::shutdown(&self.0, rustix::net::Shutdown::Write);
     }
 }
+
+impl AsFd for AsyncWire {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

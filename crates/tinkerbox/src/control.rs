@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -99,6 +99,13 @@ impl Sockets {
     }
 
     pub(crate) fn listen(self) -> io::Result<Listener> {
+        // Killed servers leave theirs behind. One that is starting refuses too, but its process is there.
+        for server in self.servers()?.into_iter().filter(|server| !Path::new(&format!("/proc/{server}")).exists()) {
+            let connection = std::os::unix::net::UnixStream::connect(self.path(server));
+            if connection.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
+                let _ = std::fs::remove_file(self.path(server));
+            }
+        }
         let path = self.path(std::process::id());
         // An earlier process may have had this number.
         let _ = std::fs::remove_file(&path);

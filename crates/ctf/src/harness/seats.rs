@@ -1,14 +1,13 @@
 //! The challenges' sessions: their names, and each one's private copy of the handouts.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use tinkerbox_sandbox::Target;
+use tinkerbox_sandbox::{Target, remove_folder};
 use tinkerbox_workbench::{Site, Sites, Storage, ToolError};
 use tokio::sync::OnceCell;
 
@@ -38,7 +37,12 @@ impl Seats {
         let sweeping = File::open(&parent)?;
         sweeping.lock()?;
         let is_abandoned = |path: &PathBuf| File::open(path).is_ok_and(|folder| folder.try_lock().is_ok());
-        parent.read_dir()?.flatten().map(|entry| entry.path()).filter(is_abandoned).for_each(|path| remove(&path));
+        parent
+            .read_dir()?
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(is_abandoned)
+            .for_each(|path| remove_folder(&path));
         let folder = tempfile::Builder::new().prefix("").tempdir_in(&parent)?.keep();
         let claim = File::open(&folder)?;
         claim.lock()?;
@@ -51,7 +55,7 @@ impl Seats {
     }
 
     pub(super) fn clear(&self) {
-        remove(&self.folder);
+        remove_folder(&self.folder);
     }
 
     fn seat(&self, session: &str, challenge: usize) -> Result<Arc<Seat>, ToolError> {
@@ -100,7 +104,7 @@ impl Harness {
         let seat = lock(&self.seats.by_session).remove(session);
         if let Some(site) = seat.and_then(|seat| seat.site.get().cloned()) {
             // What is left goes when the harness closes.
-            let _ = tokio::task::spawn_blocking(move || remove(site.workspace())).await;
+            let _ = tokio::task::spawn_blocking(move || remove_folder(site.workspace())).await;
         }
     }
 
@@ -141,21 +145,4 @@ impl Sites for Harness {
             None => Ok(None),
         }
     }
-}
-
-/// What cannot be removed now is tried again by the next server.
-fn remove(folder: &Path) {
-    if fs::remove_dir_all(folder).is_ok() {
-        return;
-    }
-    // A guest or an archive may have left folders that their owner may not write to.
-    let mut pending = vec![folder.to_owned()];
-    while let Some(inner) = pending.pop() {
-        let _ = fs::set_permissions(&inner, fs::Permissions::from_mode(0o700));
-        let entries = inner.read_dir().into_iter().flatten().flatten();
-        pending.extend(
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
-        );
-    }
-    let _ = fs::remove_dir_all(folder);
 }

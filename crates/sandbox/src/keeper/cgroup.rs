@@ -36,28 +36,24 @@ impl Drop for Folder {
 
 impl Cgroup {
     pub(super) fn create(name: &str, limits: Limits) -> Option<Self> {
-        let memberships = std::fs::read_to_string("/proc/self/cgroup").ok()?;
-        let own = |controller: &str| Some(Path::new(ROOT).join(controller).join(place(&memberships, controller)?));
-        if let (Some(memory), Some(pids)) = (own("memory"), own("pids")) {
-            let (memory, pids) = (Folder::create(memory.join(name))?, Folder::create(pids.join(name))?);
-            memory.set("memory.limit_in_bytes", limits.memory_bytes)?;
-            // Absent where swap is not accounted.
-            memory.set("memory.memsw.limit_in_bytes", limits.memory_bytes);
-            pids.set("pids.max", limits.processes)?;
-            return Some(Self::V1 { memory, pids });
+        match &parents()[..] {
+            [memory, pids] => {
+                let (memory, pids) = (Folder::create(memory.join(name))?, Folder::create(pids.join(name))?);
+                memory.set("memory.limit_in_bytes", limits.memory_bytes)?;
+                // Absent where swap is not accounted.
+                memory.set("memory.memsw.limit_in_bytes", limits.memory_bytes);
+                pids.set("pids.max", limits.processes)?;
+                Some(Self::V1 { memory, pids })
+            }
+            [parent] => {
+                let folder = Folder::create(parent.join(name))?;
+                folder.set("memory.max", limits.memory_bytes)?;
+                folder.set("memory.swap.max", 0);
+                folder.set("pids.max", limits.processes)?;
+                Some(Self::V2(folder))
+            }
+            _ => None,
         }
-        // In version 2 a cgroup with processes cannot have limited children, so ours is usually a sibling.
-        let own = own("")?;
-        let usable = |parent: &&Path| {
-            let controllers = std::fs::read_to_string(parent.join("cgroup.subtree_control")).unwrap_or_default();
-            ["memory", "pids"].iter().all(|wanted| controllers.split_whitespace().any(|found| found == *wanted))
-                && rustix::fs::access(parent.join("cgroup.procs"), rustix::fs::Access::WRITE_OK).is_ok()
-        };
-        let folder = Folder::create(own.ancestors().take(2).find(usable)?.join(name))?;
-        folder.set("memory.max", limits.memory_bytes)?;
-        folder.set("memory.swap.max", 0);
-        folder.set("pids.max", limits.processes)?;
-        Some(Self::V2(folder))
     }
 
     /// The files to which a process writes `0` to join.
@@ -77,6 +73,22 @@ impl Cgroup {
         };
         paths.iter().map(|path| File::open(path).map(OwnedFd::from)).collect()
     }
+}
+
+/// Where sandboxes' cgroups go: in version 1 a folder for memory and one for processes, in version 2 one at most.
+pub(super) fn parents() -> Vec<PathBuf> {
+    let memberships = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let own = |controller: &str| Some(Path::new(ROOT).join(controller).join(place(&memberships, controller)?));
+    if let (Some(memory), Some(pids)) = (own("memory"), own("pids")) {
+        return vec![memory, pids];
+    }
+    // In version 2 a cgroup with processes cannot have limited children, so ours is usually a sibling.
+    let usable = |parent: &&Path| {
+        let controllers = std::fs::read_to_string(parent.join("cgroup.subtree_control")).unwrap_or_default();
+        ["memory", "pids"].iter().all(|wanted| controllers.split_whitespace().any(|found| found == *wanted))
+            && rustix::fs::access(parent.join("cgroup.procs"), rustix::fs::Access::WRITE_OK).is_ok()
+    };
+    own("").and_then(|own| own.ancestors().take(2).find(usable).map(Path::to_owned)).into_iter().collect()
 }
 
 /// Where `/proc/self/cgroup` puts this process for a controller; the empty name is version 2's.

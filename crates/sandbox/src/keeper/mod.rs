@@ -8,6 +8,7 @@ mod broker;
 mod cgroup;
 mod mounts;
 mod network;
+mod remains;
 mod scratch;
 mod watchdog;
 
@@ -27,6 +28,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use mounts::Seal;
+pub(crate) use remains::Heir;
+pub use remains::remove_remains;
+pub use scratch::remove_folder;
 
 use crate::layout::Folders;
 use crate::supervisor::Ceilings;

@@ -1,6 +1,6 @@
 //! Private folders on disk, for the backends that cannot mount memory.
 
-use std::fs::{DirBuilder, Permissions};
+use std::fs::{DirBuilder, File, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -10,14 +10,20 @@ use crate::layout::Folders;
 use crate::sys::Context;
 
 /// Removes the folders when dropped.
-pub(super) struct Scratch(PathBuf);
+pub(super) struct Scratch {
+    root: PathBuf,
+    /// Locked, which tells other servers that the folder is in use, whatever they can see of this one's processes.
+    claim: File,
+}
 
 impl Scratch {
     pub(super) fn create(spec: &Spec, folders: &Folders) -> io::Result<Option<Self>> {
         let Some(root) = &folders.scratch else { return Ok(None) };
         let create = |path: &Path| DirBuilder::new().mode(0o700).create(path).context(path.display());
         create(root)?;
-        let scratch = Self(root.clone());
+        let scratch = Self { root: root.clone(), claim: File::open(root)? };
+        // Where there are no locks, no other server removes the folder either.
+        let _ = scratch.claim.lock();
         [&folders.home, &folders.tmp, &folders.runtime].into_iter().try_for_each(|folder| create(folder))?;
         for cache in &spec.caches {
             std::os::unix::fs::symlink(cache, folders.home.join(cache.file_name().unwrap_or_default()))?;
@@ -28,16 +34,27 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if std::fs::remove_dir_all(&self.0).is_ok() {
-            return;
-        }
-        // Some tools leave read-only folders. No guest is left to swap in a link, and nobody to tell of a failure.
-        let mut pending = vec![self.0.clone()];
-        while let Some(folder) = pending.pop() {
-            let _ = std::fs::set_permissions(&folder, Permissions::from_mode(0o700));
-            let entries = folder.read_dir().into_iter().flatten().flatten();
-            pending.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
-        }
-        let _ = std::fs::remove_dir_all(&self.0);
+        remove_folder(&self.root);
     }
+}
+
+pub(super) fn remove_unless_claimed(root: &Path) {
+    if File::open(root).is_ok_and(|folder| folder.try_lock().is_ok()) {
+        remove_folder(root);
+    }
+}
+
+/// Removes all that it can of a folder that guests have written to. None may be left to swap in a link.
+pub fn remove_folder(folder: &Path) {
+    if std::fs::remove_dir_all(folder).is_ok() {
+        return;
+    }
+    // Some tools and archives leave folders that their owner may not write to.
+    let mut pending = vec![folder.to_owned()];
+    while let Some(inner) = pending.pop() {
+        let _ = std::fs::set_permissions(&inner, Permissions::from_mode(0o700));
+        let entries = inner.read_dir().into_iter().flatten().flatten();
+        pending.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
+    }
+    let _ = std::fs::remove_dir_all(folder);
 }

@@ -14,11 +14,11 @@ use rustix::event::Timespec;
 use rustix::fs::MemfdFlags;
 
 use crate::breach::{MEMORY_KEY, PROCESSES_KEY};
-use crate::proctree::{self, Entry};
+use crate::proctree::Entry;
 use crate::{Backend, Limits, Selection, Spec, sys};
 
 const INTERVAL: Duration = Duration::from_millis(200);
-/// On a machine with many processes, patrols are spaced out to take at most one part in this many of a core.
+/// In a sandbox with many processes, patrols are spaced out to take at most one part in this many of a core.
 const DUTY: u32 = 50;
 
 pub(super) struct Watchdog {
@@ -53,7 +53,7 @@ impl Watchdog {
         let start = Instant::now();
         if start >= self.next_patrol {
             let keeper = rustix::process::getpid().as_raw_pid();
-            let mut tree = Selection::descendants_of(keeper).members(&proctree::all());
+            let (mut tree, _) = Selection::descendants_of(keeper).glance();
             let guests = tree.split_off(self.helpers.min(tree.len()));
             self.limit_memory(&guests);
             self.limit_processes(guests);

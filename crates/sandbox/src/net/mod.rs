@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 pub use target::{Target, TargetError};
 
 use crate::sys::Context;
-use crate::{Descriptor, Event, keeper};
+use crate::{Descriptor, Event, keeper, lock};
 use target::{Endpoint, Host};
 
 pub(crate) const NAME_SERVER: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0, 53), 53);
@@ -97,7 +97,7 @@ impl Network {
             };
             self.shared.record().declared.extend([target.seen.clone(), as_address]);
             let relay = Arc::clone(&self.shared).relay(listener, target.clone());
-            self.tasks.lock().unwrap_or_else(PoisonError::into_inner).spawn(relay);
+            lock(&self.tasks).spawn(relay);
         }
         Ok(())
     }
@@ -122,7 +122,7 @@ impl Network {
 
 impl Shared {
     fn record(&self) -> MutexGuard<'_, Record> {
-        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.record)
     }
 
     async fn serve_names(self: Arc<Self>, socket: UdpSocket) {

@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Selection, proctree};
+use crate::Selection;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum InputWait {
@@ -51,9 +51,8 @@ fn blocked_in(number: i64) -> Option<Blocked> {
 
 pub(super) fn check(selection: &Selection, input: BorrowedFd) -> io::Result<InputWait> {
     let input = File::from(input.try_clone_to_owned()?).metadata()?;
-    let processes = proctree::all();
-    let mut members = selection.members(&processes);
-    members.extend(processes.into_iter().filter(|entry| entry.pid == selection.worker()));
+    let (mut members, worker) = selection.glance();
+    members.extend(worker);
     let all_asleep = members.iter().all(|member| member.state == 'S');
 
     let mut strongest = InputWait::No;

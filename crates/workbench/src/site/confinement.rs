@@ -20,7 +20,9 @@ const LANDLOCK_LACKS: &str = "there is no network or loopback, /tmp is closed (u
 impl Confinement {
     /// Tries the backends that `choice` allows. The error says how to mend each.
     pub async fn choose(choice: Choice, workspace: &Path, storage: &Storage) -> Result<Self, String> {
-        let scratch = storage.folder("trial").map_err(|error| format!("Cannot write to the data folder: {error}."))?;
+        let folder = |name| storage.folder(name).map_err(|error| format!("Cannot write to the data folder: {error}."));
+        let scratch = folder("trial")?;
+        tinkerbox_sandbox::remove_remains(&[scratch.clone(), folder("run")?]);
         let landlock = || Backend::try_landlock(&scratch);
         let (backend, warning) = match choice {
             Choice::None => {

@@ -9,7 +9,7 @@ mod toolchains;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tinkerbox_sandbox::{Backend, Limits, Sandbox, Spec, Target, find_program, is_system_path};
 
@@ -46,7 +46,7 @@ pub struct Site {
     environment: BTreeMap<String, String>,
     toolchains: Toolchains,
     jdk: Result<PathBuf, String>,
-    git_settings: OnceLock<String>,
+    git_settings: Arc<OnceLock<String>>,
 }
 
 /// What sets a session's own site apart from the shared one.
@@ -91,7 +91,7 @@ impl Site {
             mounts,
             toolchains,
             jdk,
-            git_settings: OnceLock::new(),
+            git_settings: Arc::default(),
         })
     }
 
@@ -118,7 +118,7 @@ impl Site {
             environment: self.environment.clone(),
             toolchains: self.toolchains.clone(),
             jdk: self.jdk.clone(),
-            git_settings: self.git_settings.clone(),
+            git_settings: Arc::clone(&self.git_settings),
         }
     }
 
