@@ -14,6 +14,8 @@ use crate::{
 
 const DEFAULT_SESSION: &str = "default";
 const MAX_SESSION_NAME_BYTES: usize = 128;
+const PASSED_ON: &str = "From a cancelled call: ";
+const MAX_PASSED_ON: usize = 16;
 
 /// One call on its way, with what it gathers.
 struct Passage<'a> {
@@ -38,6 +40,9 @@ impl Workbench {
         let Passage { call, waiting, mut notices, .. } = passage;
         notices.extend(self.notice_of_expiry(&call.session));
         notices.extend(self.sessions.take_notices(&call.session));
+        if caller.cancellation.is_cancelled() {
+            self.pass_on(&call.session, &notices);
+        }
         let reply = match outcome {
             Ok(mut outcome) => {
                 outcome.notices.extend(notices);
@@ -48,12 +53,19 @@ impl Workbench {
             }
             Err(error) => Reply::failure(&error).with_notices(notices),
         };
-        if let Some(journal) = &self.journal {
-            let waiting = *lock(&waiting);
-            let working = clock.elapsed().saturating_sub(waiting);
-            journal.record(&JournalEntry { call: &call, reply: &reply, started, waiting, working });
+        let Some(journal) = &self.journal else { return reply };
+        let waiting = *lock(&waiting);
+        let working = clock.elapsed().saturating_sub(waiting);
+        let recorded = journal.record(&JournalEntry { call: &call, reply: &reply, started, waiting, working }).await;
+        reply.with_notices(recorded.err().into_iter().collect())
+    }
+
+    /// A client drops the reply to a call that it has cancelled, and with it any news of lost state.
+    fn pass_on(&self, session: &str, notices: &[String]) {
+        let Some(session) = self.sessions.get(session) else { return };
+        for notice in &notices[..notices.len().min(MAX_PASSED_ON)] {
+            session.notify(format!("{PASSED_ON}{}", notice.trim_start_matches(PASSED_ON)));
         }
-        reply
     }
 
     fn tool(&self, name: &str) -> Result<(&Definition, &dyn AnyTool), ToolError> {
@@ -196,14 +208,16 @@ mod tests {
         }
     }
 
+    #[async_trait]
     impl Journal for Witness {
         fn record_approval(&self, entry: &ApprovalEntry) {
             self.0.lock().unwrap().push(format!("{}; {} answers", entry.reason, entry.by));
         }
 
-        fn record(&self, entry: &JournalEntry) {
+        async fn record(&self, entry: &JournalEntry<'_>) -> Result<(), String> {
             let result = entry.reply.fields.get("error").unwrap_or_else(|| &entry.reply.fields["seen"]);
             self.0.lock().unwrap().push(format!("{} {} {result}", entry.call.session, json!(entry.call.arguments)));
+            Ok(())
         }
     }
 

@@ -37,9 +37,11 @@ pub trait Observer: Send + Sync {
     async fn observe(&self, call: &Call, outcome: &mut Outcome);
 }
 
-/// Hears of every call, carried out or not, just before its caller does.
+/// Hears of every call, carried out or not.
+#[async_trait]
 pub trait Journal: Send + Sync {
-    fn record(&self, entry: &JournalEntry);
+    /// The caller gets its reply only when this has returned. An error becomes a notice.
+    async fn record(&self, entry: &JournalEntry<'_>) -> Result<(), String>;
 
     fn record_approval(&self, _entry: &ApprovalEntry) {}
 }

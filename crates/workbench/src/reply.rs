@@ -55,7 +55,9 @@ impl Reply {
             add_block(&mut self.text, &format!("[notice] {notice}"));
         }
         if !notices.is_empty() {
-            self.fields.insert("notice".into(), notices.join("\n").into());
+            let earlier = self.fields.get("notice").and_then(Value::as_str).map(str::to_owned);
+            self.fields
+                .insert("notice".into(), earlier.into_iter().chain(notices).collect::<Vec<_>>().join("\n").into());
         }
         self
     }

@@ -16,8 +16,10 @@ use crate::record::{Change, Entry, Kind};
 use crate::shard::{folder_name, id_while_broken};
 use crate::{Outcome, RecordError, Scorecard, Shelf, State, excerpt, find};
 
+#[async_trait]
 impl Journal for Harness {
-    fn record(&self, JournalEntry { call, reply, started, waiting, working, .. }: &JournalEntry) {
+    async fn record(&self, entry: &JournalEntry<'_>) -> Result<(), String> {
+        let JournalEntry { call, reply, started, waiting, working, .. } = entry;
         let at = started.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64);
         if let Some(index) = self.challenge_of(&call.session).filter(|_| !reply.is_error) {
             self.ledger.write(Change::Visit {
@@ -27,13 +29,10 @@ impl Journal for Harness {
             });
         }
         let status = ["error", "status"].iter().find_map(|name| reply.fields.get(*name)?.as_str()).map(excerpt);
-        self.write(Entry {
-            at,
-            status,
-            waiting: *waiting,
-            working: *working,
-            ..self.entry(Kind::Call, call, &reply.text)
-        });
+        let entry =
+            Entry { at, status, waiting: *waiting, working: *working, ..self.entry(Kind::Call, call, &reply.text) };
+        let committed = self.ledger.commit(self.without_token(entry)).await;
+        committed.map_err(|error| format!("This call could not be written to {error}."))
     }
 
     fn record_approval(&self, ApprovalEntry { call, reason, decision, by, waited, .. }: &ApprovalEntry) {
@@ -65,12 +64,16 @@ impl Harness {
         }
     }
 
-    pub(crate) fn write(&self, mut entry: Entry) {
+    pub(crate) fn write(&self, entry: Entry) {
+        self.ledger.write(self.without_token(entry));
+    }
+
+    fn without_token(&self, mut entry: Entry) -> Change {
         if let Some(ctfd) = self.judge.ctfd() {
             let texts = [&mut entry.session, &mut entry.tool, &mut entry.arguments].into_iter().flatten();
             texts.chain([&mut entry.text]).for_each(|text| ctfd.blot_out(text));
         }
-        self.ledger.write(Change::Journal(entry));
+        Change::Journal(entry)
     }
 
     /// Puts the challenges on the run's scorecard.

@@ -1,4 +1,5 @@
-//! Writes a run's progress and journal, in order, on a thread of its own, so that no call waits for the disk.
+//! Writes a run's progress and journal, in order, on a thread of its own, so that a slow disk or another process's
+//! lock never holds up the server's thread. What arrives together is committed together.
 
 use std::fs::File;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -11,7 +12,7 @@ use tokio::sync::oneshot;
 use super::{Record, RecordError, Run, now};
 use crate::{Criterion, Domain, Outcome, Race, State};
 
-/// Beyond this, calls do wait for the disk.
+/// Beyond this, the writer does wait for the disk.
 const MAX_BACKLOG: usize = 1024;
 /// Of a call's arguments, and of any text. Results are cut to less before they get here.
 const MAX_TEXT_BYTES: usize = 128 << 10;
@@ -122,8 +123,13 @@ pub(crate) enum Change {
 
 enum Message {
     Change(Box<Change>),
-    Flush(oneshot::Sender<Option<String>>),
+    /// Is told whether this change was lost.
+    Commit(Box<Change>, Waiter),
+    /// Is told whether any change has ever been lost.
+    Flush(Waiter),
 }
+
+type Waiter = oneshot::Sender<Option<String>>;
 
 pub(crate) struct Ledger {
     messages: SyncSender<Message>,
@@ -151,10 +157,19 @@ impl Ledger {
         let _ = self.messages.send(Message::Change(change.into()));
     }
 
+    /// Waits until this change, and with it all before it, would outlast a kill.
+    pub(crate) async fn commit(&self, change: Change) -> Result<(), RecordError> {
+        self.wait_for(|waiter| Message::Commit(change.into(), waiter)).await
+    }
+
     /// Waits until all that was written can be read.
     pub(crate) async fn flush(&self) -> Result<(), RecordError> {
+        self.wait_for(Message::Flush).await
+    }
+
+    async fn wait_for(&self, message: impl FnOnce(Waiter) -> Message) -> Result<(), RecordError> {
         let (sender, receiver) = oneshot::channel();
-        let _ = self.messages.send(Message::Flush(sender));
+        let _ = self.messages.send(message(sender));
         let failure = receiver.await.unwrap_or_else(|_| Some("its writer has ended".into()));
         failure.map_or(Ok(()), |failure| Err(RecordError(failure)))
     }
@@ -163,11 +178,15 @@ impl Ledger {
 fn keep(mut connection: Connection, run: i64, inbox: &Receiver<Message>) {
     let mut failure = None;
     while let Ok(first) = inbox.recv() {
-        let (mut changes, mut waiters) = (Vec::new(), Vec::new());
+        let (mut changes, mut commits, mut flushes) = (Vec::new(), Vec::new(), Vec::new());
         for message in [first].into_iter().chain(inbox.try_iter().take(MAX_BACKLOG)) {
             match message {
                 Message::Change(change) => changes.push(*change),
-                Message::Flush(waiter) => waiters.push(waiter),
+                Message::Commit(change, waiter) => {
+                    changes.push(*change);
+                    commits.push(waiter);
+                }
+                Message::Flush(waiter) => flushes.push(waiter),
             }
         }
         let write_all = || {
@@ -175,11 +194,11 @@ fn keep(mut connection: Connection, run: i64, inbox: &Receiver<Message>) {
             changes.into_iter().try_for_each(|change| change.apply(&transaction, run))?;
             transaction.commit()
         };
-        failure = failure.or(write_all().err().map(|error| format!("part of the journal is lost: {error}")));
-        for waiter in waiters {
-            // One that has gone needs no answer.
-            let _ = waiter.send(failure.clone());
-        }
+        let error = write_all().err().map(|error| error.to_string());
+        failure = failure.or_else(|| error.as_ref().map(|error| format!("part of the journal is lost: {error}")));
+        // One that has gone needs no answer.
+        commits.into_iter().for_each(|waiter| drop(waiter.send(error.clone())));
+        flushes.into_iter().for_each(|waiter| drop(waiter.send(failure.clone())));
     }
 }
 
