@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rustix::fs::{Mode, OFlags};
@@ -16,8 +17,10 @@ use crate::output::{Capture, Mark, Store, Streams};
 use crate::session::Session;
 use crate::{ToolError, lock};
 
-/// Larger pipes mean fewer wake-ups, but count against a per-user allowance.
+/// Larger pipes mean fewer wake-ups. But all of a user's pipes share an allowance, usually of 64 MiB, and beyond it
+/// the kernel gives every program of that user tiny ones. So a pipe is large only while much output comes.
 const PIPE_BYTES: usize = 256 << 10;
+const IDLE_PIPE_BYTES: usize = 16 << 10;
 /// Inputs that a guest has not read yet.
 const MAX_QUEUED_INPUTS: usize = 16;
 
@@ -36,17 +39,19 @@ pub(crate) struct Console {
 struct Outlet {
     pipe: Descriptor,
     capture: Mutex<Capture>,
+    is_large: AtomicBool,
 }
 
 impl Console {
     pub(crate) fn new(store: &Store) -> io::Result<Self> {
         let (stdin, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+        shrink_pipe(&stdin);
         let mut pumps = JoinSet::new();
         let mut outlet = || {
             let (reader, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
-            // The default size works too, only slower.
-            let _ = rustix::pipe::fcntl_setpipe_size(&reader, PIPE_BYTES);
-            let outlet = Arc::new(Outlet { pipe: Descriptor::new(reader)?, capture: store.capture().into() });
+            shrink_pipe(&reader);
+            let (pipe, capture) = (Descriptor::new(reader)?, store.capture().into());
+            let outlet = Arc::new(Outlet { pipe, capture, is_large: false.into() });
             let pumped = Arc::clone(&outlet);
             pumps.spawn(async move {
                 while let Ok(1..) = pumped.pipe.read_with(|_| pumped.read_once()).await {
@@ -134,10 +139,18 @@ impl Console {
     pub(crate) fn take(&self, status: Status) -> Streams {
         let [stdout, stderr] = [&self.stdout, &self.stderr].map(|outlet| {
             outlet.drain();
+            if outlet.is_large.swap(false, Ordering::Relaxed) {
+                shrink_pipe(&outlet.pipe);
+            }
             lock(&outlet.capture).take(status)
         });
         Streams { stdout, stderr }
     }
+}
+
+pub(crate) fn shrink_pipe(pipe: impl AsFd) {
+    // This fails while the pipe holds more than would fit, and then it is in use.
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, IDLE_PIPE_BYTES);
 }
 
 impl Outlet {
@@ -148,6 +161,10 @@ impl Outlet {
         BUFFER.with_borrow_mut(|buffer| {
             let length = rustix::io::read(&self.pipe, &mut buffer[..])?;
             capture.push(&buffer[..length]);
+            if length >= IDLE_PIPE_BYTES / 2 && !self.is_large.swap(true, Ordering::Relaxed) {
+                // The small size works too, only slower.
+                let _ = rustix::pipe::fcntl_setpipe_size(&self.pipe, PIPE_BYTES);
+            }
             Ok(length)
         })
     }

@@ -9,8 +9,9 @@ use std::time::Instant;
 
 use tinkerbox_sandbox::{Event, FileKind, Sandbox};
 use tokio::sync::OnceCell;
+use tokio::task::JoinSet;
 
-use crate::job::Lanes;
+use crate::job::{Lane, Lanes};
 use crate::output::{Store, printable};
 use crate::{Confinement, Site, Sites, ToolError, lock};
 
@@ -60,7 +61,29 @@ pub(crate) struct Sessions {
     confinement: Result<Confinement, String>,
     store: Arc<Store>,
     tell_operator: TellOperator,
-    by_name: Mutex<BTreeMap<String, Arc<OnceCell<Arc<Session>>>>>,
+    by_name: Mutex<BTreeMap<String, Arc<Slot>>>,
+}
+
+/// A name that is taken, by a session or by the calls that wait for one to start.
+#[derive(Default)]
+struct Slot {
+    session: OnceCell<Arc<Session>>,
+    /// The session of this name whose sandbox ended by itself, until it has been cleared away.
+    lost: Mutex<Option<Arc<Session>>>,
+}
+
+/// One call's hold on a slot. The last to leave a slot without a session frees the name.
+struct Claim<'a> {
+    sessions: &'a Sessions,
+    slot: Arc<Slot>,
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        if !self.slot.session.initialized() && Arc::strong_count(&self.slot) <= 2 {
+            lock(&self.sessions.by_name).retain(|_, other| !Arc::ptr_eq(other, &self.slot));
+        }
+    }
 }
 
 impl Sessions {
@@ -82,37 +105,42 @@ impl Sessions {
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<Arc<Session>> {
-        lock(&self.by_name).get(name)?.get().cloned()
+        lock(&self.by_name).get(name)?.session.get().cloned()
     }
 
     pub(crate) fn all(&self) -> Vec<(String, Arc<Session>)> {
-        lock(&self.by_name).iter().filter_map(|(name, slot)| Some((name.clone(), slot.get()?.clone()))).collect()
+        lock(&self.by_name)
+            .iter()
+            .filter_map(|(name, slot)| Some((name.clone(), slot.session.get()?.clone())))
+            .collect()
     }
 
     pub(crate) async fn get_or_start(&self, name: &str) -> Result<Arc<Session>, ToolError> {
-        let was_lost = self.get(name).is_some_and(|session| !session.sandbox.is_alive());
-        if was_lost {
-            self.close(name).await;
-        }
-        let slot = self.slot(name)?;
-        let started = slot.get_or_try_init(|| self.start(name)).await.cloned();
-        match &started {
-            Ok(session) if was_lost => session.notify(
+        let claim = self.claim(name)?;
+        let start = async || {
+            let Some(lost) = lock(&claim.slot.lost).clone() else { return self.start(name).await };
+            self.end(&lost).await;
+            let session = self.start(name).await?;
+            session.notify(
                 "The session's sandbox had ended, and this is a new one: variables, processes and /tmp are gone.",
-            ),
-            Ok(_) => {}
-            Err(_) => lock(&self.by_name).retain(|_, other| !Arc::ptr_eq(other, &slot)),
-        }
-        started
+            );
+            *lock(&claim.slot.lost) = None;
+            Ok(session)
+        };
+        claim.slot.session.get_or_try_init(start).await.cloned()
     }
 
-    fn slot(&self, name: &str) -> Result<Arc<OnceCell<Arc<Session>>>, ToolError> {
+    fn claim(&self, name: &str) -> Result<Claim<'_>, ToolError> {
         let (mut by_name, most) = (lock(&self.by_name), self.site.config.limits.sessions);
         if by_name.len() >= most && !by_name.contains_key(name) {
             let fix = "Close one with the `session` tool, or raise `limits.sessions`.";
             return Err(ToolError::Refused(format!("There are {most} sessions already, which is the limit. {fix}")));
         }
-        Ok(Arc::clone(by_name.entry(name.to_owned()).or_default()))
+        let slot = by_name.entry(name.to_owned()).or_default();
+        if let Some(lost) = slot.session.get().filter(|session| !session.sandbox.is_alive()).cloned() {
+            *slot = Arc::new(Slot { session: OnceCell::new(), lost: Some(lost).into() });
+        }
+        Ok(Claim { sessions: self, slot: Arc::clone(slot) })
     }
 
     async fn start(&self, name: &str) -> Result<Arc<Session>, ToolError> {
@@ -161,22 +189,30 @@ impl Sessions {
 
     /// Ends a session and all that runs in it. Returns whether there was one.
     pub(crate) async fn close(&self, name: &str) -> bool {
-        let slot = lock(&self.by_name).remove(name);
-        let Some(session) = slot.as_ref().and_then(|slot| slot.get()) else { return false };
+        let Some(slot) = lock(&self.by_name).remove(name) else { return false };
+        // This waits for a start that is under way. Nothing else could reach that session any more.
+        let Ok(session) = slot.session.get_or_try_init(async || Err(())).await else { return false };
+        self.end(session).await;
+        true
+    }
+
+    pub(crate) async fn close_all(self: &Arc<Self>) {
+        let names: Vec<String> = lock(&self.by_name).keys().cloned().collect();
+        let close = |name: String| {
+            let sessions = Arc::clone(self);
+            async move { sessions.close(&name).await }
+        };
+        names.into_iter().map(close).collect::<JoinSet<_>>().join_all().await;
+    }
+
+    async fn end(&self, session: &Session) {
         session.lanes.interrupt_all();
         for event in session.sandbox.close().await {
             self.announce(&event, &session.site);
         }
         // Jobs hold their session.
         for lane in session.lanes.busy() {
-            session.lanes.clear(crate::job::Lane(lane)).await;
-        }
-        true
-    }
-
-    pub(crate) async fn close_all(&self) {
-        for (name, _) in self.all() {
-            self.close(&name).await;
+            session.lanes.clear(Lane(lane)).await;
         }
     }
 

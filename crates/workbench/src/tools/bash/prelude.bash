@@ -16,7 +16,8 @@ __tinkerbox_begin() {
         builtin trap : HUP
     fi
     __tinkerbox_running=1
-    builtin export -n __tinkerbox_command __tinkerbox_running __tinkerbox_flags __tinkerbox_status __tinkerbox_term
+    builtin export -n __tinkerbox_command __tinkerbox_running __tinkerbox_flags __tinkerbox_status __tinkerbox_term \
+        __tinkerbox_reports
     __tinkerbox_return
 }
 
@@ -49,8 +50,11 @@ __tinkerbox_end() {
 }
 
 __tinkerbox_report() {
-    builtin printf 'done %s %s\0' "$__tinkerbox_status" "${PWD-}" >>@FOLDER@/reports || builtin exit
-    # After the report, so that the caller does not wait for it. It serves if the next command kills the shell.
+    __tinkerbox_reports=$((${__tinkerbox_reports-0} + 1))
+    builtin printf 'done %s %s %s\0' "$__tinkerbox_reports" "$__tinkerbox_status" "${PWD-}" >>@FOLDER@/reports ||
+        builtin exit
+    # After the report, so that the caller does not wait for it. It serves if the next command kills the shell. It ends
+    # with the report's number, which shows whether a kill cut it short.
     __tinkerbox_save || builtin return 0
 }
 
@@ -63,14 +67,15 @@ __tinkerbox_save() {
         builtin alias -p
         builtin trap -p
         builtin umask -p
-        builtin printf '__tinkerbox_options=(%q %q)\nbuiltin return 0\n' "$SHELLOPTS" "$BASHOPTS"
+        builtin printf '__tinkerbox_options=(%q %q %q)\nbuiltin return 0\n' \
+            "$SHELLOPTS" "$BASHOPTS" "${__tinkerbox_reports-0}"
     } 9<>@FOLDER@/state >&9
 }
 
 __tinkerbox_exiting() {
     [[ $BASHPID == "$$" && ${__tinkerbox_running-} ]] || builtin return 0
     __tinkerbox_leave
-    __tinkerbox_save && builtin printf 'saved 0 \0' >>@FOLDER@/reports
+    __tinkerbox_save && builtin printf 'saved\0' >>@FOLDER@/reports
 }
 
 exit() {
@@ -123,6 +128,7 @@ __tinkerbox_start() {
 
 # Finishes what reading the saved state began. A user's EXIT trap has run, so ours replaces it.
 __tinkerbox_resume() {
+    [[ ${__tinkerbox_options[2]-} == "$3" ]] || builtin kill -9 $$
     builtin set -- "$1" "$2" "${OLDPWD-}" "${__tinkerbox_options[@]}"
     builtin unset __tinkerbox_options
     builtin cd -- "$PWD" || builtin cd -- "$1"

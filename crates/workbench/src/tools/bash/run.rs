@@ -101,8 +101,9 @@ impl Run {
         }
         let mut shell = match slot.take().map(|shell| (shell.process.exit(), shell)) {
             Some((None, shell)) => shell,
-            Some((Some(exit), _)) => {
-                self.restart(exit.shell_code(), &format!("The shell {exit} between calls"), KEPT).await?
+            Some((Some(exit), dead)) => {
+                self.restart(dead.succession(exit.shell_code()), &format!("The shell {exit} between calls"), KEPT)
+                    .await?
             }
             None => self.state.start(&self.session, Beginning::Fresh).await?,
         };
@@ -121,8 +122,9 @@ impl Run {
                 *lock(&self.state.cwd) = cwd;
                 // An unclosed `$(` corrupts the heap of bash 5.2, which would crash in some later command.
                 if code == SYNTAX_ERROR && !words::scan(&self.command, &mut |_| {}) {
+                    let succession = shell.succession(code);
                     shell.retire(sandbox).await?;
-                    shell = self.restart(code, "The shell cannot go on after an unclosed `$(`", KEPT).await?;
+                    shell = self.restart(succession, "The shell cannot go on after an unclosed `$(`", KEPT).await?;
                 }
                 code
             }
@@ -133,7 +135,7 @@ impl Run {
             }
             Ending::ShellEnded { exit, saved } => {
                 let kept = if saved { KEPT } else { KEPT_FROM_BEFORE };
-                shell = self.restart(exit.shell_code(), &format!("The shell {exit}"), kept).await?;
+                shell = self.restart(shell.succession(exit.shell_code()), &format!("The shell {exit}"), kept).await?;
                 exit.shell_code()
             }
         };
@@ -142,8 +144,8 @@ impl Run {
         Ok(status)
     }
 
-    async fn restart(&self, code: i32, cause: &str, kept: &str) -> io::Result<Shell> {
-        if let Ok(shell) = self.state.start(&self.session, Beginning::Restored(code)).await {
+    async fn restart(&self, succession: Beginning, cause: &str, kept: &str) -> io::Result<Shell> {
+        if let Ok(shell) = self.state.start(&self.session, succession).await {
             self.session.notify(format!("{cause}, and was restarted with {kept}."));
             return Ok(shell);
         }

@@ -11,7 +11,7 @@ use tinkerbox_sandbox::{Command, Descriptor, Exit, FileKind, Process, Sandbox, S
 use tokio::time::timeout;
 
 use crate::channel::Channel;
-use crate::console::Console;
+use crate::console::{Console, shrink_pipe};
 use crate::output::decode;
 use crate::session::Session;
 use crate::tools::children::Children;
@@ -41,12 +41,17 @@ pub(super) struct Shell {
     reports: Channel,
     children: Children,
     saved_at_exit: bool,
+    /// The number of the last report of a finished command.
+    last_report: u64,
 }
 
 pub(super) enum Beginning {
     Fresh,
-    /// With the state that the last shell saved, and this as `$?`.
-    Restored(i32),
+    /// With the state that the last shell saved, and `code` as `$?`. It fails unless that was saved after `report`.
+    Restored {
+        code: i32,
+        report: u64,
+    },
 }
 
 pub(super) enum Ending {
@@ -74,8 +79,8 @@ impl Shell {
             PRELUDE.replace("@FOLDER@", &quote(&folder)).replace("@ABANDON@", &Signal::Abandon.number().to_string());
         session.install("bash/prelude", &prelude).await?;
         // The script's name is what bash calls itself in messages and in $0.
-        let script = Descriptor::new(sandbox.open(&folder.join("bash"), FileKind::NewPipe).await?)?;
-        let reports = Channel::new(Descriptor::new(sandbox.open(&folder.join("reports"), FileKind::NewPipe).await?)?);
+        let script = named_pipe(sandbox, &folder.join("bash")).await?;
+        let reports = Channel::new(named_pipe(sandbox, &folder.join("reports")).await?);
         let command = sandbox.open(&folder.join("command"), FileKind::New).await?;
 
         let workspace = quote(session.site.workspace());
@@ -86,13 +91,15 @@ impl Shell {
                 (session.site.environment(sandbox, python.as_deref()), start)
             }
             // The saved state has the whole environment, less what the user unset.
-            Beginning::Restored(code) => (BTreeMap::new(), format!("{RESTORE} {workspace} {code} &>/dev/null")),
+            Beginning::Restored { code, report } => {
+                (BTreeMap::new(), format!("{RESTORE} {workspace} {code} {report} &>/dev/null"))
+            }
         };
         let arguments = ["--norc", "--noprofile", "bash"].map(String::from).into();
         let program = Command { program: "bash".into(), arguments, environment, folder };
         let process = sandbox.spawn(program, &console.guest_descriptors()).await?;
         let children = Children::of(sandbox, process.pid()).await;
-        let mut shell = Self { process, script, command, reports, children, saved_at_exit: false };
+        let mut shell = Self { process, script, command, reports, children, saved_at_exit: false, last_report: 0 };
         shell.script.write_all(format!("{set_up}\n{LAST_LINE}").as_bytes()).await?;
         match timeout(START_TIMEOUT, shell.ending()).await {
             Ok(Ending::Finished { cwd, .. }) => Ok((shell, cwd)),
@@ -129,12 +136,13 @@ impl Shell {
                 Ok(report) = self.reports.receive_until(0) => decode(&report),
                 exit = self.process.wait() => return Ending::ShellEnded { exit, saved: self.saved_at_exit },
             };
-            let mut words = report.splitn(3, ' ');
-            match (words.next(), words.next().and_then(|code| code.parse().ok()), words.next()) {
-                (Some("done"), Some(code), Some(cwd)) => {
+            match report.splitn(4, ' ').collect::<Vec<_>>()[..] {
+                ["done", number, code, cwd] => {
+                    let (Ok(number), Ok(code)) = (number.parse(), code.parse()) else { continue };
+                    self.last_report = number;
                     return Ending::Finished { code, cwd: cwd[..cwd.floor_char_boundary(4096)].to_owned() };
                 }
-                (Some("saved"), ..) => self.saved_at_exit = true,
+                ["saved"] => self.saved_at_exit = true,
                 _ => {}
             }
         }
@@ -159,6 +167,11 @@ impl Shell {
         Ending::ShellEnded { exit: self.process.wait().await, saved: false }
     }
 
+    /// How the next shell takes over from this one.
+    pub(super) fn succession(&self, code: i32) -> Beginning {
+        Beginning::Restored { code, report: self.last_report }
+    }
+
     /// Ends an idle shell once it has saved its state. Its background jobs go on.
     pub(super) async fn retire(self, sandbox: &Sandbox) -> io::Result<()> {
         self.script.write_all(b"builtin kill -9 $$\n").await?;
@@ -167,6 +180,10 @@ impl Shell {
         }
         Ok(())
     }
+}
+
+async fn named_pipe(sandbox: &Sandbox, path: &Path) -> io::Result<Descriptor> {
+    Descriptor::new(sandbox.open(path, FileKind::NewPipe).await.inspect(|pipe| shrink_pipe(pipe))?)
 }
 
 fn quote(path: &Path) -> String {

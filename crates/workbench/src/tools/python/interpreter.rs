@@ -103,7 +103,7 @@ impl ForkServer {
         session: &Session,
         console: &Console,
     ) -> Result<&'a mut Self, ToolError> {
-        if slot.as_ref().is_none_or(|server| server.worker.is_none()) {
+        if !slot.as_ref().is_some_and(Self::has_worker) {
             let program = choose(session).await?;
             let warm = match slot.as_mut().filter(|server| server.program == program) {
                 Some(server) => server.fork(&session.sandbox).await.is_ok(),
@@ -115,6 +115,10 @@ impl ForkServer {
             }
         }
         slot.as_mut().ok_or_else(|| io::Error::other("Python did not start").into())
+    }
+
+    pub(super) fn has_worker(&self) -> bool {
+        self.worker.is_some()
     }
 
     pub(super) async fn end(slot: &mut Option<Self>, sandbox: &Sandbox) {
@@ -213,9 +217,8 @@ impl ForkServer {
         let killed = Exit::Signal(Signal::Kill.number());
         let Some(worker) = self.worker.take() else { return killed };
         sandbox.end(&Selection::descendants_of(self.process.pid())).await;
-        if self.process.exit().is_some() {
-            sandbox.signal(worker.pid, Signal::Kill).await;
-        }
+        // A fork server that was killed has no descendants, but its worker goes on.
+        sandbox.end_session_of(worker.pid).await;
         match timeout(Duration::from_secs(5), self.channel.receive()).await {
             Ok(Ok(News::Ended(code @ 0..))) => Exit::Code(code),
             Ok(Ok(News::Ended(signal))) => Exit::Signal(signal.saturating_neg()),

@@ -102,9 +102,13 @@ impl Turn {
         deadline: impl Future<Output = Status>,
     ) -> Result<(Status, T), ToolError> {
         let (sandbox, slot) = (&self.session.sandbox, &mut *self.kernel.server.lock().await);
+        let had_worker = slot.as_ref().is_some_and(ForkServer::has_worker);
         let Some(server) = stop.unless_interrupted(ForkServer::ready(slot, &self.session, self.console())).await else {
-            ForkServer::end(slot, sandbox).await;
-            self.kernel.namespaces_ended.fetch_add(1, Ordering::Relaxed);
+            // A start may have been cut short. A worker that was there already holds the variables.
+            if !had_worker {
+                ForkServer::end(slot, sandbox).await;
+                self.kernel.namespaces_ended.fetch_add(1, Ordering::Relaxed);
+            }
             return Ok((Status::Interrupted, T::default()));
         };
         let server = server?;
