@@ -4,7 +4,7 @@ VENV := target/venv
 RUNTIME_PACKAGES := bubblewrap ca-certificates gcc gdb libc6-dev python3 python3-venv
 TEST_PACKAGES := chromium file git p7zip procps zstd $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
 
-.PHONY: demo test lint bench docs setup test-tools test-install
+.PHONY: demo test lint bench load docs setup test-tools test-install
 
 demo: setup
 	scripts/install-jdk.sh
@@ -41,6 +41,9 @@ bench: setup test-tools
 	$(VENV)/bin/python benches/flag_scan.py
 	$(VENV)/bin/python benches/routing.py
 	$(VENV)/bin/python benches/ctf_run.py
+
+load: setup test-tools
+	PYTHONPATH=benches:tests $(VENV)/bin/python -m load $(LOAD)
 
 docs:
 	cargo run --quiet -- tools --all --config /dev/null >docs/tools.md

@@ -1,0 +1,66 @@
+"""Counts all that a server and its sandboxes hold."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from load import processes
+
+Census = dict[str, int]
+
+SERVER_MEMORY = "the server's memory, KiB"
+TREE_MEMORY = "its processes' memory, KiB"
+STORED_OUTPUTS = "descriptors of stored outputs"
+THREADS = "threads"
+PRIVATE_FOLDERS = ["tmp", "dev/shm", "run/tinkerbox/work"]
+
+
+def take(server: int, folders: Iterable[Path]) -> Census:
+    tree = list(processes.below(server))
+    own = [_target(f"/proc/{server}/fd/{number}") for number in processes.listing(server, "fd")]
+    stored = sum(bool(re.search(r"/run/[^/]* \(deleted\)$", target)) for target in own)
+    mounts = {_target(f"/proc/{pid}/ns/mnt"): pid for pid in [server, *(process.pid for process in tree)]}
+    shells = [process.pid for process in tree if process.role == "bash" and _is_apart(process.pid, server)]
+    return {
+        SERVER_MEMORY: _memory(server),
+        TREE_MEMORY: sum(_memory(process.pid) for process in tree),
+        "the server's descriptors": len(own) - stored,
+        STORED_OUTPUTS: stored,
+        "its processes' descriptors": sum(len(processes.listing(process.pid, "fd")) for process in tree),
+        "processes": len(tree),
+        "zombies": sum(process.is_zombie for process in tree),
+        THREADS: len(processes.listing(server, "task")) + sum(process.threads for process in tree),
+        "cgroups": len(cgroups(server)),
+        "mounts": sum(processes.read(pid, "mountinfo").count("\n") for pid in mounts.values()),
+        "files in the data and temporary folders": sum(map(_files, folders)),
+        "files in the sandboxes": sum(_files(f"/proc/{pid}/root/{name}") for pid in shells for name in PRIVATE_FOLDERS),
+    }
+
+
+def cgroups(server: int) -> list[str]:
+    folders = (folder for folder, _, _ in os.walk("/sys/fs/cgroup"))
+    return [folder for folder in folders if os.path.basename(folder).startswith(f"tinkerbox-{server}-")]
+
+
+def _memory(pid: int) -> int:
+    """Its share of the pages that no file backs, so neither forks nor the page cache distort the sum."""
+    return sum(map(int, re.findall(r"Pss_(?:Anon|Shmem): +(\d+)", processes.read(pid, "smaps_rollup"))))
+
+
+def _files(folder: Path | str) -> int:
+    return sum(len(folders) + len(files) for _, folders, files in os.walk(folder))
+
+
+def _is_apart(pid: int, server: int) -> bool:
+    """Whether it has a file system of its own, as under bubblewrap."""
+    return _target(f"/proc/{pid}/ns/mnt") != _target(f"/proc/{server}/ns/mnt")
+
+
+def _target(link: str) -> str:
+    with contextlib.suppress(OSError):
+        return os.readlink(link)
+    return ""

@@ -1,0 +1,93 @@
+"""Many sessions at once make mixed calls. Every result is right, and what the server holds does not grow."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+
+import runs
+from load import census, errands, require
+from load.actor import Actor, together
+from load.census import Census
+from load.errands import Mix
+from load.rig import Options, Rig, Server, rigged, until
+from measure import print_table
+
+# The store keeps a hundred outputs, each with two files at most and its head in memory.
+STORE_DESCRIPTORS = 200
+STORE_KIB = 16 << 10
+MEMORY_DRIFT = 0.1
+
+
+def mix_of(actor: Actor) -> Mix:
+    """Most sessions last through the whole run, so that their workers have time to grow."""
+    extras = [errands.JAVA, errands.CHURN, {}, {}][actor.number % 4]
+    return {**errands.EVERYDAY, **extras, **(errands.SNIPPETS if actor.number == 4 else {})}
+
+
+async def work(actor: Actor, until_call: int) -> None:
+    mix = mix_of(actor)
+    while actor.client.sent < until_call:
+        await errands.pick(actor, mix)(actor)
+
+
+async def use_every_part(actor: Actor) -> None:
+    """Leaves the session with the same processes and files, whatever it did before."""
+    if errands.vm not in mix_of(actor):
+        await errands.reset_part(actor, "vm")
+    for errand in mix_of(actor):
+        if errand not in errands.CHURN and errand is not errands.reset_part:
+            await errand(actor)
+
+
+def growth(before: Census, after: Census, options: Options) -> list[str]:
+    def allowance(name: str) -> float:
+        return {
+            census.SERVER_MEMORY: MEMORY_DRIFT * before[name] + STORE_KIB,
+            census.TREE_MEMORY: MEMORY_DRIFT * before[name],
+            census.STORED_OUTPUTS: STORE_DESCRIPTORS - before[name],
+            # The server's pool keeps idle threads for ten seconds.
+            census.THREADS: options.sessions,
+        }.get(name, 0)
+
+    grown = [name for name in before if after[name] > before[name] + allowance(name)]
+    return [f"{name} grew from {before[name]:,} to {after[name]:,}" for name in grown]
+
+
+async def at_rest(rig: Rig, server: Server, reference: Census | None) -> Census:
+    """A process that has been told to end may take a moment to do so."""
+    server.client.hang_up()
+    await asyncio.sleep(rig.options.rest)
+    if reference:
+        await until(lambda: growth(reference, rig.census(server), rig.options), rig.options.clean_up_seconds)
+    return rig.census(server)
+
+
+async def run(options: Options) -> None:
+    with rigged(options) as rig:
+        sessions = {number: f"ctf:c{number}" for number in range(3, options.sessions, 10)}
+        for session in sessions.values():
+            runs.challenge(rig.home, session.removeprefix("ctf:"))
+        async with rig.serving("mixed") as server:
+            client = server.client
+            actors = [Actor(client, number, options.seed, sessions.get(number)) for number in range(options.sessions)]
+            columns: dict[str, Census] = {}
+            first_open = first_closed = None
+            seconds, mixed = 0.0, 0
+            await together(map(use_every_part, actors))
+            await together(map(errands.close, actors))
+            columns["all closed, before"] = first_closed = await at_rest(rig, server, None)
+            for _ in range(options.rounds):
+                start, sent = time.monotonic(), client.sent
+                await together(work(actor, sent + options.calls // options.rounds) for actor in actors)
+                seconds, mixed = seconds + time.monotonic() - start, mixed + client.sent - sent
+                await together(map(use_every_part, actors))
+                columns[f"after {mixed:,} calls"] = found = await at_rest(rig, server, first_open)
+                first_open = first_open or found
+            listed = len((await client.call("session", action="list"))["sessions"])
+            require(listed == options.sessions, f"{listed} sessions are open, not {options.sessions}")
+            await together(map(errands.close, actors))
+            columns["all closed, after"] = await at_rest(rig, server, first_closed)
+    print(f"{options.sessions} sessions made {mixed:,} mixed calls in {seconds:.0f} s, and {client.sent:,} in all.")
+    print("Every result was right, and is in the record.\n")
+    print_table(["", *columns], [[name, *(f"{each[name]:,}" for each in columns.values())] for name in first_closed])
