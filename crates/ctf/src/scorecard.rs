@@ -1,10 +1,12 @@
 //! How a run stands, for programs and as a table.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tinkerbox_workbench::Report;
 
-use crate::{Budgets, Criterion, Domain};
+use crate::{Budgets, Criterion, Domain, listed};
 
 /// Times are in milliseconds, and those that end in `At` count from 1970.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -195,7 +197,7 @@ impl Standing {
     }
 
     /// Why it is as it is, or how its race went.
-    pub fn remark(&self) -> Option<String> {
+    fn remark(&self) -> Option<String> {
         let race = self.race.as_ref().map(|race| {
             format!(
                 "race won by \"{}\" in {}, against {} for that attempt and about {} in turn; losers gone in {}",
@@ -246,6 +248,19 @@ impl Scorecard {
         rows.iter().map(|row| row.iter().zip(widths).enumerate().map(pad).collect()).collect()
     }
 
+    /// Each remark with its challenge's state and id. The queued challenges of a missing shard share one.
+    pub fn remarks(&self) -> Vec<(State, String, String)> {
+        let (mut remarks, mut awaited) = (Vec::new(), BTreeMap::<String, Vec<&str>>::new());
+        for standing in &self.challenges {
+            match (standing.state, standing.remark()) {
+                (State::Queued, Some(remark)) => awaited.entry(remark).or_default().push(&standing.id),
+                (state, remark) => remarks.extend(remark.map(|remark| (state, standing.id.clone(), remark))),
+            }
+        }
+        remarks.extend(awaited.into_iter().map(|(remark, ids)| (State::Queued, listed(ids), remark)));
+        remarks
+    }
+
     pub fn count(&self, state: State) -> usize {
         self.challenges.iter().filter(|standing| standing.state == state).count()
     }
@@ -268,8 +283,7 @@ impl Scorecard {
 impl Report for Scorecard {
     fn text(&self) -> String {
         let rows = self.table().into_iter().map(|row| row.concat().trim_end().to_owned());
-        let remarks =
-            self.challenges.iter().filter_map(|standing| Some(format!("{}: {}", standing.id, standing.remark()?)));
+        let remarks = self.remarks().into_iter().map(|(_, ids, remark)| format!("{ids}: {remark}"));
         [self.title()].into_iter().chain(rows).chain([self.totals()]).chain(remarks).collect::<Vec<_>>().join("\n")
     }
 }

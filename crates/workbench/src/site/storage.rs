@@ -18,6 +18,7 @@ const OWNER_LINK: &str = "workspace";
 pub struct Storage {
     data: PathBuf,
     config_file: PathBuf,
+    python: PathBuf,
 }
 
 impl Storage {
@@ -36,7 +37,13 @@ impl Storage {
         let real_data = create(&data).and_then(|()| data.canonicalize()).map_err(|error| {
             ConfigError(format!("cannot use {}: {error}. Set TINKERBOX_HOME to a writable folder", data.display()))
         })?;
-        Ok(Self { data: real_data, config_file: config.canonicalize().unwrap_or(config).join("config.toml") })
+        let config_file = config.canonicalize().unwrap_or(config).join("config.toml");
+        Ok(Self { python: real_data.join("python"), data: real_data, config_file })
+    }
+
+    /// The same configuration and managed Python, with all other data in `folder`, which must exist.
+    pub fn with_data_in(&self, folder: &Path) -> io::Result<Self> {
+        Ok(Self { data: folder.canonicalize()?, ..self.clone() })
     }
 
     pub fn data_folder(&self) -> &Path {
@@ -55,7 +62,7 @@ impl Storage {
 
     /// Sandboxes mount this rather than the environment in it, so that they see one that is made later.
     pub(super) fn python_folder(&self) -> PathBuf {
-        self.data.join("python")
+        self.python.clone()
     }
 
     /// Makes a folder in the data folder.
@@ -93,7 +100,7 @@ impl Storage {
 #[cfg(test)]
 impl Storage {
     pub(crate) fn at(folder: &Path) -> Self {
-        Self { data: folder.to_owned(), config_file: folder.join("config.toml") }
+        Self { data: folder.to_owned(), config_file: folder.join("config.toml"), python: folder.join("python") }
     }
 }
 

@@ -125,13 +125,8 @@ impl Board {
 pub(crate) fn show(scorecard: &Scorecard) {
     table(scorecard).iter().for_each(say);
     say(&vec![(Some(Style::Heading), scorecard.totals())]);
-    for standing in &scorecard.challenges {
-        if let Some(remark) = standing.remark() {
-            say(&vec![
-                (style_of(standing.state), standing.id.clone()),
-                (None, format!(": {}", remark.replace('\n', " "))),
-            ]);
-        }
+    for (state, ids, remark) in scorecard.remarks() {
+        say(&vec![(style_of(state), ids), (None, format!(": {}", remark.replace('\n', " ")))]);
     }
 }
 

@@ -1,12 +1,16 @@
 //! `tinkerbox ctf run`.
 
 use std::convert::Infallible;
+use std::fs::Permissions;
 use std::num::NonZeroUsize;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, bail};
 use clap::Args;
+use tempfile::TempDir;
 use tinkerbox_ctf::{Category, Harness, Record, RunOptions, Runner, Scorecard, Shard, Shelf, State};
 use tinkerbox_workbench::{Storage, Workbench};
 use tokio_util::sync::CancellationToken;
@@ -44,6 +48,9 @@ pub(crate) struct Run {
     /// Keep the run as one file in this folder too, for `ctf merge`, and resume from that file
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
+    /// Work in a temporary data folder, so that only the file of --save is left; for a machine of a cluster
+    #[arg(long, requires = "save")]
+    ephemeral: bool,
     /// Route by the text and the files, even where the organiser gave a category
     #[arg(long)]
     ignore_category: bool,
@@ -62,10 +69,14 @@ pub(crate) struct Run {
 
 impl Run {
     pub(super) async fn run(self) -> anyhow::Result<Verdict> {
-        let (model, stop, storage) = (self.solver.model()?, cancelled_by_signals()?, Storage::locate()?);
-        let config = self.sessions.clone().config(&storage)?;
-        let settings = config.clone();
-        let shelf = self.prepare_record(&storage)?;
+        let (model, stop, mut storage) = (self.solver.model()?, cancelled_by_signals()?, Storage::locate()?);
+        let mut config = self.sessions.clone().config(&storage)?;
+        let mut temporary = self.ephemeral.then(temporary_folder).transpose()?;
+        if let Some(folder) = &temporary {
+            config.hidden.push(storage.data_folder().to_owned());
+            storage = storage.with_data_in(folder.path())?;
+        }
+        let (settings, shelf) = (config.clone(), self.prepare_record(&storage)?);
         let challenges = ChallengeFlags::for_solvers(self.folders, self.prefixes, self.judge, self.shard);
         let (workbench, harness) = challenges.open_with(config, storage).await?;
         let mut options = self.solver.options(model, &workbench, &harness)?;
@@ -89,7 +100,11 @@ impl Run {
             board::show(&scorecard);
         }
         if let Some(shelf) = &shelf {
-            harness.save(shelf).await?;
+            if let Err(failure) = harness.save(shelf).await {
+                temporary.iter_mut().for_each(|folder| folder.disable_cleanup(true));
+                let data = workbench.site().storage().data_folder().display();
+                bail!("the run could not be saved, so it is only in {data}: {failure}");
+            }
             print::warn(&format!("Saved as {}.", shelf.file_of(harness.run().name()).display()));
         }
         if stop.is_cancelled() {
@@ -107,7 +122,7 @@ impl Run {
         if self.shard.is_some() && record.is_on_network() {
             print::warn(&format!(
                 "{} is on a network file system, where shards on several machines would damage the record. \
-                 Set TINKERBOX_HOME to a local folder, and give the shared one to --save.",
+                 Give --save a shared folder, and --ephemeral with a local TMPDIR.",
                 storage.data_folder().display()
             ));
         }
@@ -121,6 +136,11 @@ impl Run {
         }
         Ok(Some(Arc::new(shelf)))
     }
+}
+
+fn temporary_folder() -> anyhow::Result<TempDir> {
+    let folder = tempfile::Builder::new().prefix("tinkerbox-").permissions(Permissions::from_mode(0o700)).tempdir();
+    folder.context("--ephemeral needs a folder in TMPDIR")
 }
 
 /// So that a machine that is lost takes little with it.
