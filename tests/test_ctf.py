@@ -204,3 +204,12 @@ def test_scan_takes_its_rules_from_flags_and_files(server):
     assert scan("--prefix", "dawg") == ["dawg{a1}", "dawg{b2}"]
     assert scan("--rules", server.write("rules.json", r'{"pattern": "KEY-\\d+"}')) == ["KEY-1234"]
     assert server.cli("ctf", "scan", "--description", "missing").returncode == 2
+
+
+def test_landlock_refuses_a_target_for_a_challenge_whose_session_has_not_started(ctf):
+    ctf.flags += ["--sandbox", "landlock"]
+    ctf.start()
+    eventually(lambda: "no such server" not in ctf.cli("allow", "127.0.0.1:1").stderr)
+    refused = ctf.cli("allow", "127.0.0.1:1", "--challenge", "one")
+    ctf.bash("ls", session="ctf:one").has(exitCode=0)
+    assert refused.returncode == 1 and "no network" in refused.stderr

@@ -73,11 +73,17 @@ impl Workbench {
         *lock(&self.sessions.sites) = Some(sites);
     }
 
-    /// Lets the sessions of `site` reach one more target, from now on. It replaces one that it contradicts.
-    pub async fn allow(&self, site: &Site, target: &Target) -> io::Result<()> {
+    /// Fails if sessions can have no targets. One that is given a target all the same cannot start.
+    pub fn require_network(&self) -> io::Result<()> {
         if let Ok(Confinement { backend: Backend::Landlock, .. }) = self.confinement() {
             return Err(io::Error::other("the Landlock sandbox has no network; install bubblewrap"));
         }
+        Ok(())
+    }
+
+    /// Lets the sessions of `site` reach one more target, from now on. It replaces one that it contradicts.
+    pub async fn allow(&self, site: &Site, target: &Target) -> io::Result<()> {
+        self.require_network()?;
         site.declare(target);
         for (_, session) in self.sessions.all() {
             if std::ptr::eq(site, &*session.site) && session.sandbox.is_alive() {

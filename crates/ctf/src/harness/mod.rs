@@ -117,6 +117,7 @@ impl Harness {
     /// Lets a challenge's sessions reach one more target, whether it names it or not. Returns the challenge's id.
     pub async fn allow(&self, workbench: &Workbench, challenge: &str, target: &Target) -> Result<&str, String> {
         let index = find(&self.challenges, challenge)?;
+        workbench.require_network().map_err(|error| error.to_string())?;
         {
             let mut own_targets = lock(&self.own_targets);
             let own = own_targets.entry(index).or_default();
