@@ -133,10 +133,24 @@ def test_the_terminal_shows_the_whole_call_as_text_and_takes_an_edit(server):
         assert "42" in terminal.read_until("edited")
 
 
-def test_a_call_without_a_terminal_is_rejected_at_once(server):
+@pytest.mark.parametrize(
+    "command",
+    [["call", "bash", '{"command": ":"}'], ["trace", "a.py"], ["vm", "eval", "1"], ["vm", "strings"], ["doctor"]],
+    ids=" ".join,
+)
+def test_a_command_without_a_terminal_is_rejected_at_once(server, command):
     server.popen_options = {"start_new_session": True}
-    run = server.cli("call", "bash", '{"command": ":"}', "--approve", "ask")
-    assert run.returncode == 1 and "no terminal" in run.stderr
+    server.write(server.data / "config.toml", 'approval.mode = "ask"')
+    run = server.cli(*command)
+    assert run.returncode == 1 and "no terminal" in run.stdout + run.stderr
+
+
+def test_trace_asks_at_its_own_terminal(server):
+    server.write("a.py", "print(6 * 7)")
+    server.write(server.data / "config.toml", 'approval.rules.trace = "ask"')
+    with AtTerminal(server, "trace", "a.py") as terminal:
+        assert "a.py" in terminal.answer("y")
+        assert "42" in terminal.read_until("after 1 step")
 
 
 def test_a_call_approved_from_another_terminal_starts_by_itself(server):

@@ -9,7 +9,7 @@ use tinkerbox_workbench::{Caller, Reply, Workbench, decode_text};
 use super::{BadInput, Verdict, cancelled_by_signals};
 use crate::flags::SessionFlags;
 use crate::mcp::MAX_REQUEST_BYTES;
-use crate::{approver, print};
+use crate::print;
 
 #[derive(Args)]
 #[command(
@@ -41,17 +41,14 @@ impl Call {
 
     async fn make(&self, workbench: &Workbench, calls: Vec<Planned<'_>>) -> anyhow::Result<Verdict> {
         let caller = Caller::cancelled_by(cancelled_by_signals()?).waiting_to_the_end();
-        let in_turn = async {
-            for (tool, arguments) in calls {
-                let reply = workbench.call(tool, arguments, &caller).await;
-                self.show(&reply)?;
-                if Verdict::of(&reply) != Verdict::Success {
-                    return Ok(Verdict::of(&reply));
-                }
+        for (tool, arguments) in calls {
+            let reply = super::call(workbench, tool, arguments.into(), &caller).await;
+            self.show(&reply)?;
+            if Verdict::of(&reply) != Verdict::Success {
+                return Ok(Verdict::of(&reply));
             }
-            Ok(Verdict::Success)
-        };
-        approver::attending(workbench, in_turn).await
+        }
+        Ok(Verdict::Success)
     }
 
     fn show(&self, reply: &Reply) -> serde_json::Result<()> {

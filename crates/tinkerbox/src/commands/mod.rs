@@ -114,8 +114,9 @@ impl std::fmt::Display for BadInput {
 
 impl std::error::Error for BadInput {}
 
-/// Makes a call whose arguments are written with `json!`.
+/// Makes a call for the person at the terminal, who is asked there if it needs approval.
 async fn call(workbench: &Workbench, tool: &str, arguments: Value, caller: &Caller) -> Reply {
     let arguments = if let Value::Object(arguments) = arguments { arguments } else { Default::default() };
-    workbench.call(tool, arguments, caller).await
+    let caller = caller.clone().waiting_for_approval();
+    crate::approver::attending(workbench, workbench.call(tool, arguments, &caller)).await
 }

@@ -30,7 +30,9 @@ pub(super) async fn to_the_end(workbench: &Workbench, mut arguments: Value, outp
     let mut reading: Option<JoinHandle<(Keyboard, String)>> = None;
     loop {
         arguments["wait"] = (TURN.as_millis() as u64).into();
-        let mut reply = call(workbench, tool, arguments, &Caller::default()).await;
+        // The first call may be held for approval. Later ones interrupt the run instead, which keeps its trace.
+        let caller = if tool == "trace" { Caller::cancelled_by(signalled.clone()) } else { Caller::default() };
+        let mut reply = call(workbench, tool, arguments, &caller).await;
         for (name, all) in &mut collected {
             let text = reply.fields.get(*name).and_then(Value::as_str).unwrap_or_default();
             match output {
