@@ -6,6 +6,7 @@ SUITE = """\
 import unittest
 from app.sums import add
 class Sums(unittest.TestCase):
+    def setUp(self): self.base = 2
     def test_a_zero(self):
         self.assertEqual(add(1, 0), 1)
     def test_b_two(self):
@@ -40,11 +41,12 @@ def test_unittest_gives_outcomes_suspects_and_the_first_failure(server, python):
     project(server)
     for way in {"script": "test_sums.py"}, {"module": "unittest"}:
         trace = Trace(server, **way).has(status="failed", exitCode=1)
-        exception = {"type": "AssertionError", "message": "0 != 4", "filePath": "test_sums.py", "line": 9}
+        exception = {"type": "AssertionError", "message": "0 != 4", "filePath": "test_sums.py", "line": 10}
         outcomes = [test["outcome"] for test in trace.has(exception=exception).result["tests"]]
         assert outcomes == ["passed", "failed", "skipped", "xfailed", "passed"]
         assert trace.result["tests"][1]["id"] == "test_sums.py::Sums::test_b_two"
         assert trace.result["steps"][-1]["function"].endswith("test_b_two")
+        assert trace.result["steps"][-1]["locals"] == {"self": "Sums(base=2)", "n": "2"}
         assert [trace.all("suspects")[0][name] for name in ("filePath", "startLine")] == ["app/sums.py", 7]
     Trace(server, SUITE.replace("main()", "main(exit=False)")).has(status="failed", exitCode=0)
 

@@ -23,6 +23,8 @@ _CODE = (
 _CODE_BY_NAME = {"functools._lru_cache_wrapper", "functools.cached_property", "__future__._Feature", "numpy.ufunc"}
 _CODE_MODULES = {"typing", "_pytest.fixtures.FixtureFunctionDefinition", "types.GenericAlias", "types.UnionType"}
 _MAX_NAME = 60
+# What `unittest` keeps in a test case. It would crowd out what `setUp` has put there.
+_TEST_RUNNER_STATE = {"_testMethodName", "_testMethodDoc", "_outcome", "_cleanups", "_subtest", "_type_equality_funcs"}
 
 lineage: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
 members: Callable[[type], Mapping[str, Any]] = vars(type)["__dict__"].__get__
@@ -62,6 +64,7 @@ class Shape:
         "has_dict",
         "is_code",
         "is_compiled",
+        "is_test_case",
         "name",
         "show",
         "slots",
@@ -79,6 +82,7 @@ class Shape:
         )
         makers = (members(ancestor).get("__new__") for ancestor in lineage(kind)[:-1])
         self.is_compiled = any(type(maker) is BuiltinFunctionType for maker in makers)
+        self.is_test_case = "unittest.case.TestCase" in self.ancestors
         holder = type(inherited(kind, "__dict__"))
         self.has_dict = holder is GetSetDescriptorType or holder is MemberDescriptorType
         self.slots = [
@@ -101,6 +105,8 @@ class Shape:
             found = [*held.items()] if is_small else list(islice(dict.items(held), most))
         except (AttributeError, TypeError):
             found = []
+        if self.is_test_case:
+            found = [pair for pair in found if type(pair[0]) is str and pair[0] not in _TEST_RUNNER_STATE]
         return self._slot_values(value) + found if self.slots else found
 
     def _slot_values(self, value: object) -> list[tuple[Any, Any]]:
