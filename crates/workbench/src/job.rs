@@ -215,8 +215,8 @@ impl Lanes {
 
 pub(crate) fn busy(Lane(name): Lane, state: &str) -> ToolError {
     ToolError::Busy(format!(
-        "The last `{name}` call in this session {state}. Call `interact` with tool `{name}` to collect or interrupt \
-         it, or use another `session`."
+        "The last call that used `{name}` in this session {state}. Call `interact` with tool `{name}` to collect or \
+         interrupt it, or use another `session`."
     ))
 }
 
