@@ -1,10 +1,13 @@
 """Drives the real binary, over MCP and on the command line, in a folder of the test's own."""
 
+import contextlib
 import json
 import os
 import select
+import socketserver
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -151,3 +154,15 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
+
+
+@contextlib.contextmanager
+def serving(handler):
+    """Runs a loopback server with this `socketserver` handler, and gives its port."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as listener:
+        listener.daemon_threads = True
+        threading.Thread(target=listener.serve_forever, args=(0.01,)).start()
+        try:
+            yield listener.server_address[1]
+        finally:
+            listener.shutdown()

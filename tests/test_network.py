@@ -1,26 +1,14 @@
 """Declared targets, against loopback servers that these tests start."""
 
-import contextlib
 import functools
 import http.server
 import socket
 import socketserver
-import threading
 
 import pytest
 
+from harness import serving
 from wheels import write_wheel
-
-
-@contextlib.contextmanager
-def serving(handler):
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as listener:
-        listener.daemon_threads = True
-        threading.Thread(target=listener.serve_forever, args=(0.01,)).start()
-        try:
-            yield listener.server_address[1]
-        finally:
-            listener.shutdown()
 
 
 class Reverser(socketserver.StreamRequestHandler):

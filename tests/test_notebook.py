@@ -1,11 +1,10 @@
 """Editing and running a notebook."""
 
 import socketserver
-import threading
 
 import pytest
 
-from harness import eventually
+from harness import eventually, serving
 from notebooks import add, build, column, edit, run
 
 
@@ -198,18 +197,15 @@ def test_long_output_is_shared_out_and_kept_whole(server):
 
 class Greeter(socketserver.StreamRequestHandler):
     def handle(self):
-        self.server.visits += 1
+        self.server.visits = getattr(self.server, "visits", 0) + 1
         self.wfile.write(b"visit %d\n" % self.server.visits)
         self.wfile.write(b"bye " + self.rfile.readline())
 
 
 @pytest.fixture
 def port():
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Greeter) as service:
-        service.visits, service.daemon_threads = 0, True
-        threading.Thread(target=service.serve_forever, args=[0.01], daemon=True).start()
-        yield service.server_address[1]
-        service.shutdown()
+    with serving(Greeter) as port:
+        yield port
 
 
 def test_a_declared_target_is_dialled_again_at_each_reset(server, port):
