@@ -19,6 +19,8 @@ from wheels import write_wheel
         (["python", '{"code": "1/0"}'], 1, "ZeroDivisionError"),
         (["bash", "{"], 2, "JSON"),
         (["bash", "{}"], 2, "command"),
+        (["trace", '{"code": "", "maxSteps": 0}'], 2, "expected a whole number from 1"),
+        (["trace", '{"pytest": "-q"}'], 2, "expected an array"),
         (["nope"], 2, "nope"),
         (["bash", '{"command": "a=41"}', "bash", '{"command": "echo $((a + 1))"}'], 0, "42"),
         (["bash", '{"command": "exit 3"}', "bash", '{"command": "true"}'], 1, "exit code 3"),

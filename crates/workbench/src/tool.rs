@@ -204,12 +204,27 @@ pub(crate) fn parse<T: for<'de> Deserialize<'de>>(arguments: Map<String, Value>)
     let text = Value::Object(arguments).to_string();
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).map_err(|error| {
         let problem = error.inner().to_string();
-        let problem = excerpt(problem.rsplit_once(" at line ").map_or(&problem, |(problem, _)| problem));
+        let problem = in_plain_words(problem.rsplit_once(" at line ").map_or(&problem, |(problem, _)| problem));
         match error.path().to_string().as_str() {
             "." => ToolError::InvalidArgument(problem),
             path => ToolError::argument(&excerpt(path), problem),
         }
     })
+}
+
+/// serde names Rust's types, which mean nothing to a caller.
+fn in_plain_words(problem: &str) -> String {
+    let Some((found, wanted)) = problem.rsplit_once(", expected ") else { return excerpt(problem) };
+    let wanted = match wanted {
+        "a nonzero usize" | "a nonzero u64" => "a whole number from 1",
+        "usize" | "u64" | "u32" => "a whole number from 0",
+        "i64" | "i32" => "a whole number",
+        "a sequence" => "an array",
+        "a map" => "an object",
+        _ if wanted.starts_with("struct ") => "an object",
+        _ => wanted,
+    };
+    excerpt(&format!("{found}, expected {wanted}"))
 }
 
 /// Shortens text that a caller chose, for an error message.
