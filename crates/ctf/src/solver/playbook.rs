@@ -51,7 +51,8 @@ impl Playbook {
     fn parse(text: &str, endpoint: Option<&Endpoint>) -> Result<Self, String> {
         let mut document = serde_json::from_str(text).or_else(|_| yaml(text))?;
         let entries = document.as_object_mut().ok_or("it should hold `steps` or `hypotheses`")?;
-        if let Some(version) = entries.shift_remove("version").filter(|version| *version != VERSION) {
+        let is_other = |version: &Value| *version != VERSION && *version != VERSION.to_string();
+        if let Some(version) = entries.shift_remove("version").filter(is_other) {
             return Err(format!(
                 "this is version {} of the format, and this tinkerbox reads version {VERSION}",
                 excerpt(&version.to_string())
