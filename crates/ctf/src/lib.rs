@@ -21,6 +21,8 @@ mod verdict;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+#[cfg(any(test, fuzzing))]
+pub use challenge::fuzzing;
 pub use challenge::{Broken, Challenge, Endpoint, Handout, find, load, read_text};
 pub use ctfd::{Address, Ctfd, CtfdError, Pull, Queue, TOKEN_VARIABLE};
 pub use domain::Domain;

@@ -7,6 +7,8 @@
 mod class_path;
 mod disassembly;
 mod eval;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod line;
 mod members;
 mod operations;

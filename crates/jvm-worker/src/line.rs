@@ -26,10 +26,13 @@ pub(crate) struct Line {
 }
 
 impl Line {
+    pub(crate) fn new(socket: UnixStream) -> Self {
+        Self { socket, remote: Remote::default(), is_busy: false.into(), printing: ().into() }
+    }
+
     /// Orders are read on a thread of their own, so that an interrupt arrives while the VM runs.
     pub(crate) fn open() -> io::Result<(Arc<Self>, mpsc::Receiver<Order>)> {
-        let socket = io::stdin().as_fd().try_clone_to_owned()?.into();
-        let line = Arc::new(Self { socket, remote: Remote::default(), is_busy: false.into(), printing: ().into() });
+        let line = Arc::new(Self::new(io::stdin().as_fd().try_clone_to_owned()?.into()));
         let (sender, orders) = mpsc::channel();
         let listener = Arc::clone(&line);
         std::thread::Builder::new().spawn(move || std::process::exit(listener.listen(&sender).is_err().into()))?;

@@ -34,16 +34,16 @@ pub(crate) fn run() -> io::Result<()> {
     Ok(())
 }
 
-struct Worker<'a> {
-    machine: Machine<'a>,
+pub(crate) struct Worker<'a> {
+    pub(crate) machine: Machine<'a>,
     compiler: Compiler,
     /// The last search for strings, for its further pages. Running other code may change what it would find.
     search: Option<strings::Search>,
 }
 
 /// The VM, with what has to be kept up around each call into it.
-struct Machine<'a> {
-    vm: Vm,
+pub(crate) struct Machine<'a> {
+    pub(crate) vm: Vm,
     line: &'a Line,
     settings: &'a Settings,
     catalog: Catalog,
@@ -53,7 +53,7 @@ struct Machine<'a> {
 }
 
 impl<'a> Worker<'a> {
-    fn boot(settings: &'a Settings, line: &'a Line) -> Result<Self> {
+    pub(crate) fn boot(settings: &'a Settings, line: &'a Line) -> Result<Self> {
         let jdk = Jdk::open(&settings.jdk)?;
         let mut watch = Watch::new(&settings.class_path);
         let paths = class_path::expand(&settings.class_path);
@@ -68,7 +68,7 @@ impl<'a> Worker<'a> {
         Ok(Self { machine: Machine { vm, line, settings, catalog, watch, classes_seen: 0 }, compiler, search: None })
     }
 
-    fn answer(&mut self, request: &Request) -> io::Result<()> {
+    pub(crate) fn answer(&mut self, request: &Request) -> io::Result<()> {
         let Self { machine, compiler, search } = self;
         if let Some(change) = machine.watch.change(&request.class_path) {
             return machine.line.send(&News::<()>::Stale(change));

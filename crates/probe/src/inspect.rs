@@ -214,9 +214,7 @@ mod tests {
                     bytes[at] = byte;
                 }
                 bytes.truncate(bytes.len() * kept_percent / 100);
-                let facts = deep(&bytes);
-                prop_assert_eq!(facts.size, bytes.len() as u64);
-                prop_assert!(!facts.description.is_empty() && facts.text().len() < 30_000);
+                prop_assert!(crate::fuzzing::file(&bytes).len() < 30_000);
             }
         }
     }

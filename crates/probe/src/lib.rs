@@ -8,6 +8,8 @@ mod budget;
 mod capture;
 mod executable;
 mod facts;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod identify;
 mod image;
 mod inspect;

@@ -11,6 +11,8 @@ mod backend;
 mod breach;
 mod bwrap;
 mod descriptor;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod keeper;
 mod landlock;
 mod layout;

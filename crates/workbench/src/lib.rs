@@ -38,6 +38,8 @@ pub use reference::tool_reference;
 pub use reply::Reply;
 pub use site::{Confinement, Site, Storage};
 pub use tool::{Definition, excerpt};
+#[cfg(any(test, fuzzing))]
+pub use tools::fuzzing;
 pub use workbench::Workbench;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

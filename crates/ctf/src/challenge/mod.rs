@@ -4,6 +4,8 @@ mod answer;
 mod endpoint;
 mod fields;
 mod formats;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod handouts;
 mod service;
 #[cfg(test)]

@@ -148,5 +148,6 @@ proptest! {
         for challenge in load_all(&root).iter().flatten() {
             prop_assert!(challenge.handouts.iter().all(|handout| handout.source.ends_with("c/own")));
         }
+        fuzzing::challenge_tree(format!("c/challenge.yml\n{manifest}\x0cc/own>secret\x0cc/a>c\x0csecret").as_bytes());
     }
 }

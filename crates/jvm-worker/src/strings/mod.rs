@@ -9,6 +9,8 @@ mod execute;
 mod finder;
 mod flow;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod graph;
 mod setup;
 mod sites;

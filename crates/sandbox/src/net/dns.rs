@@ -100,10 +100,7 @@ mod tests {
 
         #[test]
         fn any_reply_echoes_the_id_and_stays_small(tail in prop::collection::vec(prop_oneof![0u8..4, any::<u8>()], 0..40)) {
-            let query = query(&tail);
-            if let Some((reply, _)) = Names::default().answer(&query) {
-                prop_assert!(reply.starts_with(b"id") && reply.len() <= query.len() + 16);
-            }
+            crate::fuzzing::name_queries(&query(&tail));
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The server's side of a sandbox's network: the relay to declared targets, and the record of what was blocked.
 
 mod dns;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 pub(crate) mod tap;
 mod target;
 

@@ -2,6 +2,8 @@
 
 mod bash;
 mod children;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod inspect_file;
 mod interact;
 mod notebook;

@@ -66,7 +66,7 @@ impl Gate for BanList {
     }
 }
 
-fn first_banned<'a>(command: &str, entries: &[&'a str]) -> Option<&'a str> {
+pub(super) fn first_banned<'a>(command: &str, entries: &[&'a str]) -> Option<&'a str> {
     let mut banned = None;
     words::scan(command, &mut |words| {
         let mut commands = std::iter::successors(Some(words), |words| unwrap(words)).take(16);

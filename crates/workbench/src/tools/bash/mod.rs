@@ -1,6 +1,8 @@
 //! The `bash` tool.
 
 mod ban;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzzing;
 mod run;
 mod shell;
 mod terminal;

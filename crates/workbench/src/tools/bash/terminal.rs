@@ -135,7 +135,7 @@ impl vt100::Callbacks for Queries {
 /// Separates text from escape sequences. It also withholds from the screen what would cost it unbounded memory or
 /// time: strings such as window titles, and counts in the thousands.
 #[derive(Default)]
-struct Filter {
+pub(super) struct Filter {
     state: State,
     after_return: bool,
 }
@@ -155,7 +155,7 @@ enum State {
 
 impl Filter {
     /// Returns the bytes for the screen, and the plain text.
-    fn split(&mut self, bytes: &[u8]) -> (Vec<u8>, Vec<u8>) {
+    pub(super) fn split(&mut self, bytes: &[u8]) -> (Vec<u8>, Vec<u8>) {
         let (mut drawn, mut plain) = (Vec::with_capacity(bytes.len()), Vec::with_capacity(bytes.len()));
         for &byte in bytes {
             let (next, for_screen): (State, &[u8]) = match (self.state, byte) {
@@ -218,8 +218,7 @@ mod tests {
             let mut filter = Filter::default();
             let (first, second) = (filter.split(first), filter.split(second));
             let (drawn, plain) = Filter::default().split(text.as_bytes());
-            vt100::Parser::new(ROWS, COLUMNS, 0).process(&drawn);
-            prop_assert!(!plain.contains(&ESCAPE));
+            crate::fuzzing::terminal_output(text.as_bytes());
             prop_assert_eq!(([first.0, second.0].concat(), [first.1, second.1].concat()), (drawn, plain));
         }
     }

@@ -344,7 +344,7 @@ mod tests {
 
         #[test]
         fn any_text_is_scanned_and_quoting_makes_it_data(text in r#"([$(){}`'"\\<>;&|#= \né-]|case |in |esac |\[\[ |a){0,40}"#) {
-            commands(&text);
+            crate::fuzzing::shell_command(text.as_bytes());
             let found = commands(&format!("echo '{}'; end", text.replace('\'', r"'\''")));
             prop_assert_eq!(found, [format!("echo {text}"), "end".into()]);
         }

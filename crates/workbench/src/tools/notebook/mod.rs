@@ -5,6 +5,8 @@
 mod blocks;
 mod edit;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzzing;
 mod replay;
 mod run;
 mod script;

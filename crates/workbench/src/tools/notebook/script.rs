@@ -173,6 +173,7 @@ mod tests {
         fn damage_gives_an_error_or_a_notebook(code in code(), from_end in 0usize..200, damage in "(?s).{0,4}") {
             let mut script = export(&Target::remote("box", 7).unwrap(), &[code]);
             script.insert_str(script.floor_char_boundary(script.len() - from_end), &damage);
+            crate::fuzzing::notebook_script(script.as_bytes());
             prop_assert!(read(&script).map_or_else(|problem| !problem.is_empty(), |(_, codes)| codes.len() <= 2));
         }
     }

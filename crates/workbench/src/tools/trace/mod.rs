@@ -4,6 +4,8 @@
 //! keeps some, in a `model::Trace` that `search` looks through and that `views` and `text` show.
 
 mod answer;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzzing;
 mod kept;
 mod model;
 mod query;

@@ -184,7 +184,7 @@ impl Tool for TraceQuery {
     }
 }
 
-fn answer(trace: &Trace, input: &Arguments) -> Outcome {
+pub(super) fn answer(trace: &Trace, input: &Arguments) -> Outcome {
     let filters = Filters {
         function: input.function.clone(),
         file_path: input.file_path.clone(),

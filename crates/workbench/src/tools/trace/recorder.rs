@@ -404,7 +404,7 @@ mod tests {
 
     use super::*;
     use crate::tests::seeded;
-    use crate::tools::trace::text;
+    use crate::tools::trace::{fuzzing, text};
 
     const LOOP: &str = "j{\"file\":\"a.py\"}\nj{\"source\":\"while n:\\n    n -= 1\\n\"}\n\
         j{\"scope\":{\"id\":0,\"name\":\"f\",\"qualifiedName\":\"f\",\"kind\":\"function\",\"line\":1,\
@@ -440,6 +440,7 @@ mod tests {
             lines in prop::collection::vec("[sbpecgé][0-2]( [-?0-3]){0,4}(\t[nm>!^é](=.{0,3})?){0,2}\n", 0..60),
             most in 1usize..30,
         ) {
+            fuzzing::trace_records(format!("{LOOP}{}", lines.concat()).as_bytes());
             let trace = record(most, &lines.concat());
             prop_assert!(trace.steps.len() <= most);
             prop_assert!(trace.steps.is_sorted_by_key(|step| step.index));

@@ -1,5 +1,7 @@
 //! The `vm-` tools. They share one lane and one worker, which does all the work: see `tinkerbox-jvm-worker`.
 
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzzing;
 mod run;
 mod text;
 mod worker;
