@@ -34,6 +34,8 @@ pub(crate) fn yaml(text: &str) -> Result<Value, String> {
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
         with_snippet: false,
+        // Aliases may repeat a long text.
+        budget: serde_saphyr::budget! { max_total_scalar_bytes: 4 * MAX_FILE_BYTES as usize },
     };
     let value = serde_saphyr::from_str_with_options(text, options);
     value.map_err(|error| format!("it is not valid YAML: {error}"))

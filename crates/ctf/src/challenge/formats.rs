@@ -11,6 +11,8 @@ pub(crate) const DESCRIPTION_FILE: &str = "description.txt";
 pub(crate) const URL_FILE: &str = "url.txt";
 pub(crate) const RULES_FILE: &str = "rules.json";
 pub(crate) const RULES_VERSION: u64 = 1;
+/// `box` is copied to every `{box}` of a description.
+const MAX_HOST_BYTES: usize = 255;
 
 /// The files that make a folder a challenge, whatever their case.
 #[derive(Default)]
@@ -124,7 +126,7 @@ impl Draft {
         // Points only decorate a listing, and dynamic scoring is written in many ways.
         replace(&mut challenge.points, fields.number(&["value", "points"]).unwrap_or_default());
         if let Some(entries) = fields.list(&["flags", "flag"]) {
-            challenge.answers = entries.iter().map(Answer::read).collect::<Result<_, _>>()?;
+            challenge.answers = Answer::read_all(entries)?;
         }
         if fields.line(&["logic"])?.is_some_and(|logic| logic.eq_ignore_ascii_case("all")) {
             challenge.logic = Logic::All;
@@ -157,6 +159,9 @@ impl Draft {
         let (host, port) = (fields.line(&["box"])?, fields.number(&["internalport", "port"])?);
         if let Some(port) = port.filter(|port| *port > u16::MAX.into()) {
             return Err(format!("the port must be a number from 1 to 65535, not {port}"));
+        }
+        if host.as_ref().is_some_and(|host| host.len() > MAX_HOST_BYTES) {
+            return Err(format!("`box` is over {MAX_HOST_BYTES} bytes, so it is no host's name"));
         }
         let (challenge, port) = (&mut self.challenge, port.filter(|port| *port > 0).map(|port| port.to_string()));
         let is_web = ["http://{box}", "https://{box}"].iter().any(|url| challenge.description.contains(url));

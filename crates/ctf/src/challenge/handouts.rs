@@ -6,11 +6,15 @@ use std::io::{self, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+
 use super::formats::Manifests;
 use super::tree::{entries_of, is_clutter};
 use super::{Challenge, read_file};
 
 const MAX_HANDOUTS: usize = 20_000;
+/// Folders and what is withheld count too, since links can lead a walk through one folder many times.
+const MAX_ENTRIES: usize = 5 * MAX_HANDOUTS;
 const MAX_DEPTH: usize = 32;
 /// Of each handout, this much is searched for the flag.
 const SEARCHED_BYTES: u64 = 64 << 20;
@@ -44,7 +48,7 @@ pub(super) fn add_listed(
     let paths: BTreeSet<PathBuf> =
         listed.iter().map(|text| inside(&challenge.folder, text)).collect::<Result<_, _>>()?;
     let names: BTreeSet<_> = paths.iter().filter_map(|path| path.file_name()).collect();
-    let mut walk = Walk { challenge, own, seen: BTreeSet::new() };
+    let mut walk = Walk { challenge, own, seen: BTreeSet::new(), entries: 0 };
     for path in &paths {
         let name = match (naming, path.file_name()) {
             (Naming::AsUploaded, Some(name)) if names.len() == paths.len() => Path::new(name),
@@ -73,7 +77,7 @@ pub(super) fn add_listed(
 /// Hands out the whole folder, but for the manifests and what is plainly the solution.
 pub(super) fn add_all(challenge: &mut Challenge, own: &[PathBuf]) -> Result<(), String> {
     let folder = challenge.folder.clone();
-    Walk { challenge, own, seen: BTreeSet::new() }.folder(&folder, Path::new(""))
+    Walk { challenge, own, seen: BTreeSet::new(), entries: 0 }.folder(&folder, Path::new(""))
 }
 
 fn is_prose(path: &Path) -> bool {
@@ -100,6 +104,7 @@ struct Walk<'a> {
     challenge: &'a mut Challenge,
     own: &'a [PathBuf],
     seen: BTreeSet<PathBuf>,
+    entries: usize,
 }
 
 impl Walk<'_> {
@@ -108,6 +113,10 @@ impl Walk<'_> {
             return Err(format!("the handouts lie more than {MAX_DEPTH} folders deep"));
         }
         let entries = entries_of(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+        self.entries += entries.len();
+        if self.entries > MAX_ENTRIES {
+            return Err(format!("its handouts' folders have over {MAX_ENTRIES} entries"));
+        }
         let is_top = folder == self.challenge.folder;
         if !is_top && Manifests::among(&entries).is_challenge() {
             self.withhold(name, "it is a challenge of its own");
@@ -167,14 +176,17 @@ impl Challenge {
 
     /// Warnings about the handouts that hold the flag in clear. It reads them, so it is not part of loading.
     pub fn leaks(&self) -> Vec<String> {
-        let flags: Vec<&str> = self.answers.iter().filter_map(|answer| answer.literal()).collect();
+        let flags = self.answers.iter().filter_map(|answer| answer.literal());
+        // The default table takes a kilobyte for each byte of flag.
+        let flags = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(flags);
+        let Some(flags) = flags.ok().filter(|it| it.patterns_len() > 0) else { return Vec::new() };
         let holds_flag = |handout: &&Handout| {
             let mut bytes = Vec::new();
             // A handout that cannot be read is reported when it is copied.
             let _ = File::open(&handout.source).and_then(|file| file.take(SEARCHED_BYTES).read_to_end(&mut bytes));
-            flags.iter().any(|flag| memchr::memmem::find(&bytes, flag.as_bytes()).is_some())
+            flags.is_match(&bytes)
         };
-        let leaking = self.handouts.iter().filter(|_| !flags.is_empty()).filter(holds_flag);
+        let leaking = self.handouts.iter().filter(holds_flag);
         leaking.map(|handout| format!("the handout {} holds the flag in clear", handout.name.display())).collect()
     }
 }

@@ -61,7 +61,7 @@ impl Challenge {
         let written = self.answers.iter().find_map(|answer| Some(answer.literal()?.split_once('{')?.0));
         let prefix = self.format.prefixes().first().map(String::as_str).or(written).unwrap_or("flag");
         let flag = format!("{prefix}{{{}}}", &crate::digest(&format!("{seed} {}", self.id))[..24]);
-        (self.answers, self.logic) = (vec![Answer::read(&flag.as_str().into())?], Logic::Any);
+        (self.answers, self.logic) = (Answer::read_all(vec![flag.as_str().into()])?, Logic::Any);
         Ok(flag)
     }
 }

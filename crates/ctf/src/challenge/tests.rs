@@ -2,6 +2,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use proptest::prelude::*;
+use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
@@ -51,6 +52,13 @@ fn manifests_load_the_same_however_they_were_saved() {
 fn a_regex_flag_is_read_as_python_reads_it() {
     let challenge = load_all(&tree(&[("challenge.yml", CTFCLI), ("dist/vuln", "flag{one}")])).remove(0).unwrap();
     assert!(challenge.answers[1].accepts("FLAG{TW00}") && !challenge.answers[1].accepts("a flag{two}"));
+}
+
+#[test]
+fn a_static_flag_may_ignore_case() {
+    let answers =
+        Answer::read_all(vec![json!({"content": "Flag{é.}", "data": "case_insensitive"}), json!("a")]).unwrap();
+    assert!(answers[0].accepts("fLAG{É.}") && !answers[0].accepts("flag{éx}") && !answers[1].accepts("A"));
 }
 
 #[test]
@@ -120,6 +128,35 @@ fn broken_challenges_name_their_cause_and_spare_the_rest() {
         assert!(loaded.as_ref().is_err_and(|broken| broken.cause.contains(cause)), "{name}: {loaded:?}");
     }
     assert_eq!(loaded.last().unwrap().as_ref().unwrap().id, "z");
+}
+
+#[test]
+fn a_small_manifest_cannot_ask_for_much() {
+    let regexes = |content: &str, count| json!({"flags": vec![json!({"type": "regex", "content": content}); count]});
+    let cases = [
+        (json!({"name": "a", "description": "{box}{box}", "box": "x".repeat(256)}), "`box` is over"),
+        (json!({"flags": vec![1; 10_001]}), "over 10000 flags"),
+        (regexes(&"{".repeat(2049), 2), "over 4096 bytes"),
+        (regexes(r"\w{9}", 800), "size limit"),
+    ];
+    let aliases = format!("a: &a {}\nname: [{}]", "x".repeat(100_000), "*a,".repeat(50));
+    let cases = cases.map(|(manifest, cause)| ("challenge.json", manifest.to_string(), cause));
+    for (name, text, cause) in cases.into_iter().chain([("challenge.yml", aliases, "budget")]) {
+        let loaded = load_all(&tree(&[(name, text)])).remove(0);
+        assert!(loaded.as_ref().is_err_and(|broken| broken.cause.contains(cause)), "{cause}: {:?}", loaded.err());
+    }
+    assert!(FlagFormat::new(&[], &["a".repeat(4097)]).is_err_and(|cause| cause.contains("over 4096 bytes")));
+}
+
+#[test]
+fn links_do_not_multiply_a_walk_without_end() {
+    let listed: Vec<_> = (0..320).map(|n| n.to_string()).collect();
+    let root = tree(&[("challenge.json", json!({"files": listed}).to_string()), ("d/._", String::new())]);
+    for name in listed {
+        fs::write(root.path().join(format!("d/._{name}")), "").unwrap();
+        symlink("d", root.path().join(name)).unwrap();
+    }
+    assert!(load_all(&root).remove(0).is_err_and(|broken| broken.cause.contains("over 100000 entries")));
 }
 
 #[test]

@@ -4,6 +4,9 @@ use regex::bytes::{Regex, RegexBuilder};
 
 const MAX_PREFIX_BYTES: usize = 64;
 const MAX_ENTRIES: usize = 64;
+/// For all the regexes of a list together: their text, and what it compiles to.
+const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_COMPILED_BYTES: usize = 64 << 20;
 
 /// By default nothing is known, and any usual `prefix{...}` is taken.
 #[derive(Clone, Debug, Default)]
@@ -28,12 +31,13 @@ impl FlagFormat {
                 false => Ok(prefix.to_owned()),
             }
         };
+        let room = room_for_each(patterns.iter())?;
         let pattern = |text: &String| {
             // Output has flags in the middle of lines.
             let bare = text.strip_prefix('^').unwrap_or(text);
             let bare = bare.strip_suffix('$').filter(|rest| !rest.ends_with('\\')).unwrap_or(bare);
             let fail = |fault: &str| format!("the pattern {:?} cannot be used: {fault}", crate::excerpt(text));
-            match RegexBuilder::new(&with_plain_braces(bare)).size_limit(32 << 20).build() {
+            match RegexBuilder::new(&with_plain_braces(bare)).size_limit(room).build() {
                 Ok(pattern) if pattern.is_match(b"") => Err(fail("it matches empty text")),
                 built => built.map_err(|error| fail(&regex_fault(&error))),
             }
@@ -86,6 +90,14 @@ impl FlagFormat {
         let forms = (self.prefixes.iter().map(|prefix| format!("{prefix}{{...}}")))
             .chain(self.patterns.iter().map(|pattern| pattern.as_str().to_owned()));
         self.is_known().then(|| forms.collect::<Vec<_>>().join(" or "))
+    }
+}
+
+/// The size limit for each regex of a list. A few bytes of one can take megabytes, and milliseconds to compile.
+pub(crate) fn room_for_each<'a>(patterns: impl Iterator<Item = &'a String>) -> Result<usize, String> {
+    match patterns.fold((0, 0), |(count, bytes), pattern| (count + 1, bytes + pattern.len())) {
+        (count, ..=MAX_PATTERN_BYTES) => Ok(MAX_COMPILED_BYTES / count.max(2)),
+        _ => Err(format!("its regexes take over {MAX_PATTERN_BYTES} bytes together")),
     }
 }
 

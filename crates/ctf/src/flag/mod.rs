@@ -9,7 +9,7 @@ mod tests;
 mod verify;
 
 pub use format::FlagFormat;
-pub(crate) use format::{regex_fault, with_plain_braces};
+pub(crate) use format::{regex_fault, room_for_each, with_plain_braces};
 pub use scan::{Finds, Scan, Scanner};
 pub(crate) use verify::Source;
 pub use verify::{Candidate, Verifier};
