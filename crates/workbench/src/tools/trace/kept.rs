@@ -1,10 +1,11 @@
 //! Which steps are kept: the head, the tail, and those before each failure.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::LEAD_UP_STEPS;
-use super::model::Step;
+use super::model::{Step, bytes_of};
 
 /// For each of the three parts.
 const MAX_PART_BYTES: usize = 64 << 20;
@@ -52,7 +53,9 @@ impl Kept {
             if self.pinned.front().is_some_and(|range| range.contains(&oldest.index))
                 && self.pinned_bytes < MAX_PART_BYTES
             {
-                self.pinned_bytes += oldest.bytes;
+                let follows = |last: &Step| last.index + 1 == oldest.index && Arc::ptr_eq(&last.call, &oldest.call);
+                let inherited = if self.early.last().is_some_and(follows) { 0 } else { bytes_of(&oldest.values) };
+                self.pinned_bytes += oldest.bytes + inherited;
                 self.early.push(oldest);
             }
         }
@@ -76,7 +79,11 @@ impl Kept {
 
     /// The steps in order, and their size.
     pub(super) fn finish(mut self) -> (Vec<Step>, usize) {
+        // A call's first step in the tail may hold the values of steps that were dropped.
+        let mut calls = HashSet::new();
+        let firsts = self.tail.iter().filter(|step| calls.insert(step.call.id));
+        let inherited: usize = firsts.map(|step| bytes_of(&step.values)).sum();
         self.early.extend(self.tail);
-        (self.early, self.head_bytes + self.pinned_bytes + self.tail_bytes)
+        (self.early, self.head_bytes + self.pinned_bytes + self.tail_bytes + inherited)
     }
 }

@@ -15,6 +15,7 @@ mod search;
 mod store;
 mod text;
 mod views;
+mod weight;
 mod wire;
 mod worker;
 

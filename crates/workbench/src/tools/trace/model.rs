@@ -5,6 +5,10 @@ use std::sync::{Arc, OnceLock};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::weight::Weight;
+
+const MAX_LINE_BYTES: usize = 500;
+
 #[derive(Default)]
 pub(super) struct Trace {
     pub(super) files: Vec<File>,
@@ -52,11 +56,11 @@ impl File {
         Self { path, source: String::new(), line_starts: OnceLock::new() }
     }
 
-    /// A line's text, counting from 1.
+    /// A line's text, counting from 1. Of a long one it gives only the start, since many steps may look at it.
     pub(super) fn line(&self, number: u32) -> &str {
         let find = || [0].into_iter().chain(self.source.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let start = self.line_starts.get_or_init(find).get((number as usize).wrapping_sub(1));
-        start.and_then(|start| self.source[*start..].lines().next()).unwrap_or_default()
+        start.and_then(|start| clip(&self.source[*start..], MAX_LINE_BYTES).lines().next()).unwrap_or_default()
     }
 }
 
@@ -146,6 +150,14 @@ pub(super) struct Exception {
 /// By the places of their names in the scope; `None` is unbound.
 pub(super) type Values = Vec<Option<Arc<str>>>;
 
+pub(super) fn bytes_of(values: &Values) -> usize {
+    values.iter().map(|text| 16 + text.as_ref().map_or(0, |text| text.len())).sum()
+}
+
+pub(super) fn clip(text: &str, most: usize) -> &str {
+    &text[..text.floor_char_boundary(most)]
+}
+
 /// Lives for as long as a kept step, or a call within it, refers to it.
 pub(super) struct Call {
     pub(super) id: u64,
@@ -159,6 +171,7 @@ pub(super) struct Call {
     pub(super) first_step: u64,
     pub(super) arguments: Values,
     pub(super) ending: OnceLock<Ending>,
+    pub(super) weight: Weight,
 }
 
 pub(super) struct Step {
@@ -171,7 +184,7 @@ pub(super) struct Step {
     /// Places in `values`.
     pub(super) changed: Vec<u8>,
     pub(super) ending: Option<Ending>,
-    /// About how much memory it takes, with the call if it is the call's first.
+    /// About how much memory it takes, without the values that it shares with its call's previous step.
     pub(super) bytes: usize,
 }
 
@@ -182,4 +195,13 @@ pub(super) enum Ending {
     Raised(Arc<str>),
     /// The process was stopped, or died, in the middle.
     Unfinished,
+}
+
+impl Ending {
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Returned(text) | Self::Yielded(text) | Self::Raised(text) => text.len(),
+            Self::Unfinished => 0,
+        }
+    }
 }

@@ -1,20 +1,26 @@
 //! Builds a trace from the worker's records, in bounded memory. Records that make no sense are dropped.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use super::kept::Kept;
-use super::model::{Block, Call, Ending, File, Scope, ScopeKind, Step, Test, TestOutcome, Trace, Values};
+use super::model::{
+    Block, Call, Ending, File, Scope, ScopeKind, Step, Test, TestOutcome, Trace, Values, bytes_of, clip,
+};
+use super::weight::Scale;
 use super::wire::{self, Fields, News, Next, Record};
 use crate::ToolError;
 use crate::tool::excerpt;
 
-/// For sources, graphs and tests together; and again for the calls that are under way.
+/// For sources, graphs and tests together; for the variables of the calls under way; and for the calls that are kept.
 const MAX_BYTES: usize = 256 << 20;
+const MAX_SOURCE_BYTES: usize = 8 << 20;
 const MAX_VALUE_BYTES: usize = 2048;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_LINKED_DEPTH: u32 = 1000;
 const MAX_SUCCESSORS: usize = 64;
+/// How many blocks can share a line, for all that a search by line needs to know.
+const MAX_BLOCKS_ON_A_LINE: usize = 16;
 const MAX_NOTICES: usize = 8;
 const MAX_THREADS: usize = 100_000;
 /// What a call, a step or any other part takes besides its text.
@@ -34,8 +40,7 @@ struct Running {
 
 impl Running {
     fn bytes(&self) -> usize {
-        let texts = self.values.iter().chain(&self.call.arguments);
-        2 * OVERHEAD_BYTES + texts.map(|text| 16 + text.as_ref().map_or(0, |text| text.len())).sum::<usize>()
+        2 * OVERHEAD_BYTES + bytes_of(&self.values)
     }
 }
 
@@ -51,6 +56,9 @@ pub(super) struct Recorder {
     kept: Kept,
     running: BTreeMap<u64, Running>,
     running_bytes: usize,
+    calls: Scale,
+    /// Each block's scope, last line and id.
+    by_line: BTreeSet<(u32, u32, u32)>,
     threads: BTreeMap<u64, u32>,
     /// The hits of the test that is under way, which is the last of the trace's.
     test_hits: Option<BTreeMap<u32, u64>>,
@@ -67,6 +75,8 @@ impl Recorder {
             kept: Kept::new(max_steps),
             running: BTreeMap::new(),
             running_bytes: 0,
+            calls: Scale::default(),
+            by_line: BTreeSet::new(),
             threads: BTreeMap::new(),
             test_hits: None,
             steps_before_report: None,
@@ -111,10 +121,12 @@ impl Recorder {
                 self.begin_call(call, scope, parent, thread, fields)?
             }
             Record::End { call, fields } => self.end_call(call, fields)?,
-            Record::Block { id, scope, start_line, end_line, successors } => {
-                self.reserve(2 * length)?;
+            Record::Block { id, scope, start_line, end_line, mut successors } => {
+                self.reserve(4 * length)?;
+                successors.truncate(MAX_SUCCESSORS);
                 let is_next = id as usize == self.trace.blocks.len() && start_line <= end_line;
                 self.trace.scopes.get_mut(scope as usize).filter(|_| is_next)?.blocks.push(id);
+                self.by_line.insert((scope, end_line, id));
                 self.trace.blocks.push(Block { scope, start_line, end_line, successors, ..Block::default() });
             }
             Record::News(news) => self.hear(news, length)?,
@@ -129,7 +141,12 @@ impl Recorder {
                 self.trace.files.push(File::new(excerpt(&path)));
             }
             News::Source(piece) => {
-                self.reserve(length)?;
+                if self.trace.files.last()?.source.len() > MAX_SOURCE_BYTES {
+                    self.notify("Of a traced file's source, only the first 8 MiB are kept.");
+                    return None;
+                }
+                // Each line will have its place in an index.
+                self.reserve(length + size_of::<usize>() * piece.matches('\n').count())?;
                 self.trace.files.last_mut()?.source.push_str(&piece);
             }
             News::Scope(mut new) => {
@@ -221,27 +238,29 @@ impl Recorder {
             self.notify("The variables of unfinished calls passed 256 MiB, and further calls were left out.");
             return None;
         }
+        let (has_room, has_room_for_variables) = (self.has_room_for_calls(), self.has_room_for_variables());
         let within = self.trace.scopes.get_mut(scope as usize).filter(|_| !self.running.contains_key(&id))?;
         let (mut values, mut changed) = (Values::new(), Vec::new());
-        self.trace.bytes += assign(within, &mut values, &mut changed, fields).0;
+        self.trace.bytes += assign(within, &mut values, &mut changed, fields, has_room_for_variables).0;
         let known_threads = self.threads.len();
         let thread = match thread {
             0 => 0,
             _ if known_threads >= MAX_THREADS => u32::MAX,
             _ => *self.threads.entry(thread).or_insert(known_threads as u32 + 1),
         };
-        let (arguments, next) = (values.iter().take(within.parameter_count).cloned().collect(), within.blocks.first());
-        let next = next.map_or(Next::Between, |block| Next::Block(*block));
+        let arguments = values.iter().take(if has_room { within.parameter_count } else { 0 }).cloned().collect();
+        let next = within.blocks.first().map_or(Next::Between, |block| Next::Block(*block));
         let parent = self.running.get(&parent).map(|parent| &parent.call);
         let call = Arc::new(Call {
             id,
             scope,
             parent_id: parent.map(|parent| parent.id),
-            parent: parent.filter(|parent| parent.depth < MAX_LINKED_DEPTH).cloned(),
+            parent: parent.filter(|parent| has_room && parent.depth < MAX_LINKED_DEPTH).cloned(),
             depth: parent.map_or(0, |parent| parent.depth.saturating_add(1)),
             thread,
             test: self.current_test(),
             first_step: self.trace.total_steps,
+            weight: self.calls.weigh(OVERHEAD_BYTES + bytes_of(&arguments)),
             arguments,
             ending: OnceLock::new(),
         });
@@ -268,16 +287,35 @@ impl Recorder {
             }
             (None, None) => return None,
         };
+        self.has_room_for_calls().then(|| ended.call.weight.add(ending.bytes()))?;
         ended.call.ending.set(ending).ok()
+    }
+
+    /// A call keeps its callers alive, long after they have ended.
+    fn has_room_for_calls(&mut self) -> bool {
+        let has_room = self.calls.bytes() <= MAX_BYTES;
+        if !has_room {
+            self.notify("The kept calls passed 256 MiB, and later ones lack their arguments and results.");
+        }
+        has_room
+    }
+
+    fn has_room_for_variables(&mut self) -> bool {
+        let has_room = self.trace.bytes.max(self.running_bytes) <= MAX_BYTES;
+        if !has_room {
+            self.notify("Names or values passed 256 MiB, and later variables are left out.");
+        }
+        has_room
     }
 
     /// Updates a call's variables, and returns the ending that is among the fields.
     fn apply(&mut self, call: u64, fields: Fields) -> Option<Ending> {
         fields.iter().next()?;
+        let has_room = self.has_room_for_variables();
         let running = self.running.get_mut(&call)?;
         let scope = &mut self.trace.scopes[running.call.scope as usize];
         self.running_bytes -= running.bytes();
-        let (name_bytes, ending) = assign(scope, &mut running.values, &mut running.changed, fields);
+        let (name_bytes, ending) = assign(scope, &mut running.values, &mut running.changed, fields, has_room);
         self.running_bytes += running.bytes();
         self.trace.bytes += name_bytes;
         if let Some(Ending::Returned(value)) = &ending {
@@ -314,10 +352,11 @@ impl Recorder {
     fn add_partial_step(&mut self, call: u64, line: u32, ending: Ending) -> Option<()> {
         let running = self.running.get_mut(&call)?;
         let (next, last) = (std::mem::replace(&mut running.next, Next::Quiet), running.last_step);
-        let scope = running.call.scope as usize;
+        let scope = running.call.scope;
         let has_line = |block: &u32| self.own_block(call, *block).is_some_and(|block| block.has_line(line));
         let is_closing = matches!(&ending, Ending::Raised(error) if &**error == "GeneratorExit()");
-        let by_line = || self.trace.scopes[scope].blocks.iter().copied().find(has_line);
+        let ending_later = self.by_line.range((scope, line, 0)..).take(MAX_BLOCKS_ON_A_LINE);
+        let by_line = || ending_later.map(|(.., block)| *block).filter(has_line).min();
         // At a `yield` or in a context manager's exit, the line's block has had its hit.
         let (block, is_new_hit) = match next {
             Next::Quiet => return None,
@@ -344,7 +383,8 @@ impl Recorder {
         let (call, values, changed) =
             (Arc::clone(&running.call), running.values.clone(), std::mem::take(&mut running.changed));
         let text_bytes = |at: &u8| values[usize::from(*at)].as_ref().map_or(0, |text| 16 + text.len());
-        let bytes = 2 * OVERHEAD_BYTES + 16 * values.len() + changed.iter().map(text_bytes).sum::<usize>();
+        let texts = changed.iter().map(text_bytes).chain(ending.as_ref().map(Ending::bytes));
+        let bytes = 2 * OVERHEAD_BYTES + 16 * values.len() + texts.sum::<usize>();
         self.kept.push(Step { index, block, end_line, call, test, values, changed, ending, bytes });
         Some(running)
     }
@@ -365,12 +405,19 @@ impl Recorder {
             block.successors.retain(|successor| (*successor as usize) < block_count);
         }
         let (steps, step_bytes) = self.kept.finish();
-        Trace { steps, bytes: self.trace.bytes + step_bytes, ..self.trace }
+        Trace { steps, bytes: self.trace.bytes + step_bytes + self.calls.bytes(), ..self.trace }
     }
 }
 
-/// Returns how many bytes of names the scope has gained, and the ending that is among the fields.
-fn assign(scope: &mut Scope, values: &mut Values, changed: &mut Vec<u8>, fields: Fields) -> (usize, Option<Ending>) {
+/// Returns how many bytes of names the scope has gained, and the ending that is among the fields. Without room, a
+/// variable that changes is no longer shown.
+fn assign(
+    scope: &mut Scope,
+    values: &mut Values,
+    changed: &mut Vec<u8>,
+    fields: Fields,
+    has_room: bool,
+) -> (usize, Option<Ending>) {
     let (mut name_bytes, mut ending) = (0, None);
     for (name, text) in fields.iter() {
         match (name, text.map(|text| Arc::from(clip(text, MAX_VALUE_BYTES)))) {
@@ -380,22 +427,18 @@ fn assign(scope: &mut Scope, values: &mut Values, changed: &mut Vec<u8>, fields:
             (name, text) => {
                 let name = clip(name, MAX_NAME_BYTES);
                 let at = scope.names.iter().position(|known| known == name).unwrap_or(scope.names.len());
-                let Ok(short) = u8::try_from(at) else { continue };
+                let Some(short) = u8::try_from(at).ok().filter(|_| has_room || at < values.len()) else { continue };
                 if at == scope.names.len() {
                     name_bytes += 32 + name.len();
                     scope.names.push(name.to_owned());
                 }
                 values.resize(values.len().max(at + 1), None);
-                values[at] = text;
+                values[at] = text.filter(|_| has_room);
                 changed.extend((!changed.contains(&short)).then_some(short));
             }
         }
     }
     (name_bytes, ending)
-}
-
-fn clip(text: &str, most: usize) -> &str {
-    &text[..text.floor_char_boundary(most)]
 }
 
 #[cfg(test)]
@@ -430,6 +473,52 @@ mod tests {
         let trace = record(10, "s1 0 1\ns1 1 0\tn=12");
         assert!(matches!(trace.steps[1].ending, Some(Ending::Unfinished)));
         assert_eq!(trace.steps[1].values[0].as_deref(), Some("9"));
+    }
+
+    fn recorder() -> Recorder {
+        let mut recorder = Recorder::new(10);
+        recorder.read(LOOP.as_bytes());
+        recorder
+    }
+
+    #[test]
+    fn callers_that_have_ended_count_until_they_are_dropped() {
+        let (mut recorder, value) = (recorder(), "x".repeat(2000));
+        let _nearly_all = recorder.calls.weigh(MAX_BYTES - 20_000);
+        for call in 2..100 {
+            recorder.read(format!("c{call} 0 {} 0\tn={value}\ne{}\t>={value}\n", call - 1, call - 1).as_bytes());
+            assert!(recorder.calls.bytes() < MAX_BYTES + 5000);
+        }
+        assert!(recorder.notices[0].contains("kept calls"));
+        recorder.read(b"e99\n");
+        assert_eq!(recorder.calls.bytes(), MAX_BYTES - 20_000);
+    }
+
+    #[test]
+    fn names_and_values_stop_growing_at_the_limit() {
+        for fill in [|it: &mut Recorder| it.trace.bytes += MAX_BYTES, |it: &mut Recorder| it.running_bytes += MAX_BYTES]
+        {
+            let mut recorder = recorder();
+            fill(&mut recorder);
+            recorder.read(b"s1 0 1\tn=8\tother=1\n");
+            let trace = recorder.finish(Departure::Orderly);
+            assert_eq!((trace.scopes[0].names.len(), &trace.steps[0].values[..]), (1, &[None][..]));
+        }
+    }
+
+    #[test]
+    fn kept_steps_pay_for_the_values_of_dropped_steps() {
+        let (steps, failure) = ("s1 0 0\n".repeat(200), "j{\"failure\":null}\n");
+        let bytes = |value: &str| record(4, &format!("{steps}s1 0 0\tn={value}\n{steps}{failure}{steps}")).bytes;
+        assert!(bytes(&"x".repeat(2001)) >= bytes("x") + 2 * 2000);
+    }
+
+    #[test]
+    fn sources_and_successors_are_cut() {
+        let piece = format!("j{{\"source\":\"{}\"}}\n", "x".repeat(1 << 20));
+        let trace = record(1, &format!("{}g2 0 3 3{}\n", piece.repeat(9), " 0".repeat(100)));
+        assert!(trace.files[0].source.len() < 9 << 20 && trace.files[0].line(3).len() == 500);
+        assert_eq!(trace.blocks[2].successors.len(), MAX_SUCCESSORS);
     }
 
     proptest! {
