@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tinkerbox_jvm::{Output, Remote};
 
-use crate::protocol::{News, Order, Refusal};
+use crate::protocol::{News, Order, Refusal, has_too_many_values};
 
 /// How often a long call's output is passed on, and a wait for the compiler looks for an interrupt.
 pub(crate) const PULSE: Duration = Duration::from_millis(40);
@@ -74,9 +74,9 @@ impl Line {
 
     pub(crate) fn send<T: Serialize>(&self, news: &News<T>) -> io::Result<()> {
         let mut message = serde_json::to_vec(news)?;
-        if message.len() > MAX_MESSAGE_BYTES {
-            let problem =
-                "The call ran, but its result is over 15 MiB. Ask for less, with `limit` or a shorter `batch`.";
+        if message.len() > MAX_MESSAGE_BYTES || has_too_many_values(&message) {
+            let problem = "The call ran, but its result is over 15 MiB or 1.2 million values. Ask for less, with \
+                           `limit` or a shorter `batch`.";
             message = serde_json::to_vec(&News::<()>::Refused(Refusal::InvalidArgument, problem.into()))?;
         }
         message.push(b'\n');

@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tinkerbox_jvm_worker::protocol::has_too_many_values;
 use tinkerbox_sandbox::Descriptor;
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -18,7 +19,8 @@ const READ_BYTES: usize = 64 << 10;
 pub(crate) struct Channel {
     stream: Descriptor,
     received: Vec<u8>,
-    /// How much of `received` is known to hold no newline.
+    /// Where in `received` the next message starts, and up to where it is known to hold no delimiter.
+    start: usize,
     searched: usize,
 }
 
@@ -30,7 +32,7 @@ impl Channel {
     }
 
     pub(crate) fn new(stream: Descriptor) -> Self {
-        Self { stream, received: Vec::new(), searched: 0 }
+        Self { stream, received: Vec::new(), start: 0, searched: 0 }
     }
 
     pub(crate) async fn send(&self, message: &impl Serialize) -> io::Result<()> {
@@ -52,19 +54,28 @@ impl Channel {
 
     /// The next message. The end of the stream is an error. Nothing is lost if this is cancelled.
     pub(crate) async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
-        Ok(serde_json::from_slice(&self.receive_until(b'\n').await?)?)
+        let message = self.receive_until(b'\n').await?;
+        if has_too_many_values(&message) {
+            return Err(io::Error::other("a worker's message has too many values"));
+        }
+        Ok(serde_json::from_slice(&message)?)
     }
 
     /// The bytes before the next `delimiter`.
     pub(crate) async fn receive_until(&mut self, delimiter: u8) -> io::Result<Vec<u8>> {
+        // One read can bring a million messages, and other tasks must run between them.
+        tokio::task::coop::consume_budget().await;
         loop {
             if let Some(at) = memchr::memchr(delimiter, &self.received[self.searched..]) {
-                let rest = self.received.split_off(self.searched + at + 1);
-                let mut message = std::mem::replace(&mut self.received, rest);
-                message.pop();
-                self.searched = 0;
+                let message = self.received[self.start..self.searched + at].to_vec();
+                self.start = self.searched + at + 1;
+                if self.start == self.received.len() {
+                    (self.received, self.start) = (Vec::new(), 0);
+                }
+                self.searched = self.start;
                 return Ok(message);
             }
+            self.received.drain(..std::mem::take(&mut self.start));
             self.searched = self.received.len();
             if self.searched > MAX_MESSAGE_BYTES {
                 return Err(io::Error::other("a worker's message is over 16 MiB"));
@@ -82,5 +93,37 @@ impl Channel {
 impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.stream.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::pin::pin;
+    use std::task::{Context, Waker};
+
+    use super::*;
+
+    fn receiving(bytes: Vec<u8>) -> Channel {
+        let (channel, theirs) = Channel::pair().unwrap();
+        std::thread::spawn(move || UnixStream::from(theirs).write_all(&bytes));
+        channel
+    }
+
+    #[tokio::test]
+    async fn a_flood_of_messages_lets_other_tasks_run() {
+        let mut channel = receiving(Vec::new());
+        channel.received = vec![0; 1000];
+        let take_all = async { while channel.receive_until(0).await.is_ok() {} };
+        assert!(pin!(take_all).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        assert!((1..500).contains(&channel.start));
+    }
+
+    #[tokio::test]
+    async fn values_are_counted_before_they_take_memory() {
+        let commas = ",".repeat(1_300_000);
+        let mut channel = receiving(format!("\"\\\"{commas}\"\n[{commas}]\n").into_bytes());
+        assert_eq!(channel.receive::<String>().await.unwrap().len(), 1 + commas.len());
+        assert!(channel.receive::<()>().await.is_err_and(|error| error.to_string().contains("too many values")));
     }
 }

@@ -12,6 +12,21 @@ use serde::{Deserialize, Serialize};
 pub use answers::*;
 pub use arguments::*;
 
+/// A value takes two bytes as JSON and over a hundred once it is parsed, so the server counts them first.
+pub fn has_too_many_values(json: &[u8]) -> bool {
+    const MAX_VALUES: usize = 1_200_000;
+    let (mut bytes, mut is_text, mut count) = (json.iter(), false, 0);
+    while let Some(byte) = bytes.next().filter(|_| json.len() > MAX_VALUES) {
+        match byte {
+            b'"' => is_text = !is_text,
+            b'\\' => _ = bytes.next(),
+            b',' | b':' | b'[' | b'{' if !is_text => count += 1,
+            _ => {}
+        }
+    }
+    count > MAX_VALUES
+}
+
 /// From the server.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
