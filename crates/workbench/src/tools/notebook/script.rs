@@ -2,6 +2,8 @@
 //!
 //! The first marker sets the form of the rest. It has more `%` signs if a block's own lines need that.
 
+use std::collections::HashSet;
+
 use super::blocks::{Block, Code, Language};
 use super::target::Target;
 use super::tokens::{self, Token};
@@ -24,7 +26,8 @@ const RUN_GDB: &str = "run_gdb";
 pub(super) fn write(blocks: &[Block]) -> String {
     let percent_signs = |line: &str| line.strip_prefix("# ").map_or(0, count_percent_signs);
     let lines = blocks.iter().flat_map(|block| block.code.source.split(['\n', '\r']));
-    let marker = format!("# {}", "%".repeat(lines.map(percent_signs).max().unwrap_or(0).max(1) + 1));
+    let taken: HashSet<usize> = lines.map(percent_signs).collect();
+    let marker = format!("# {}", "%".repeat((2..).find(|count| !taken.contains(count)).unwrap_or_default()));
 
     let mut script = format!(
         "#!/usr/bin/env python3\n# {TITLE} {FORMAT}\n# Run it from the workspace, with pwntools installed.\n\n\
@@ -158,6 +161,12 @@ mod tests {
     #[test]
     fn the_driver_fits_inside_its_quotes() {
         assert!(!GDB_DRIVER.contains("'''") && !GDB_DRIVER.contains("\n# %%"));
+    }
+
+    #[test]
+    fn a_long_row_of_percent_signs_does_not_lengthen_the_markers() {
+        let code = Code { language: Language::Python, source: format!("# %%\n# {}", "%".repeat(1000)).into() };
+        assert!(export(&Target::local("cat").unwrap(), &[code]).contains("\n# %%% python\n"));
     }
 
     proptest! {
