@@ -23,7 +23,7 @@ pub mod flags {
     pub const STATIC: u16 = 0x8;
     pub const FINAL: u16 = 0x10;
     pub const SYNCHRONIZED: u16 = 0x20;
-    pub const VARARGS: u16 = 0x80;
+    pub(crate) const VARARGS: u16 = 0x80;
     pub const NATIVE: u16 = 0x100;
     pub const INTERFACE: u16 = 0x200;
     pub const ABSTRACT: u16 = 0x400;
@@ -45,8 +45,8 @@ impl FormatError {
 /// A parsed class file. Class names have slashes.
 #[derive(Debug)]
 pub struct ClassFile {
-    pub minor_version: u16,
-    pub major_version: u16,
+    pub(crate) minor_version: u16,
+    pub(crate) major_version: u16,
     pub flags: u16,
     pub name: Rc<str>,
     pub super_name: Option<Rc<str>>,
@@ -75,8 +75,8 @@ pub(crate) struct Attributes(usize);
 /// A method's body.
 #[derive(Debug, Clone)]
 pub struct Code<'a> {
-    pub max_stack: u16,
-    pub max_locals: u16,
+    pub(crate) max_stack: u16,
+    pub(crate) max_locals: u16,
     pub bytecode: &'a [u8],
     pub handlers: Vec<ExceptionHandler>,
     class: &'a ClassFile,
@@ -110,6 +110,20 @@ impl Attributes {
             reader.take(length as usize)?;
         }
         Ok(table)
+    }
+}
+
+/// The items of a list may share one long name, so their text can be far larger than the file.
+struct TextAllowance(usize);
+
+impl TextAllowance {
+    fn of(class: &ClassFile) -> Self {
+        Self((16 << 20) + class.bytes.len())
+    }
+
+    fn take<'a>(&mut self, text: Cow<'a, str>) -> Result<Cow<'a, str>, FormatError> {
+        self.0 = self.0.checked_sub(text.len()).ok_or_else(|| FormatError::new("Names total more than 16 MiB"))?;
+        Ok(text)
     }
 }
 
@@ -150,7 +164,7 @@ impl ClassFile {
             0 => None,
             index => Some(self.class_name(index)?.into()),
         };
-        self.interfaces = reader.list(|reader| Ok(self.class_name(reader.u16()?)?.into()))?;
+        self.interfaces = self.class_names(reader)?.into_iter().map(Rc::from).collect();
         self.fields = self.parse_members(reader, descriptor::is_field)?;
         self.methods = self.parse_members(reader, descriptor::is_method)?;
         self.attributes = Attributes::skip(reader)?;
@@ -165,16 +179,14 @@ impl ClassFile {
     }
 
     fn parse_members(&self, reader: &mut Reader, is_legal: fn(&str) -> bool) -> Result<Vec<Member>, FormatError> {
-        // Members may share one long name, so their text can be far larger than the file.
-        let mut text_allowance = (16 << 20) + self.bytes.len();
+        let mut allowance = TextAllowance::of(self);
         reader.list(|reader| {
             let flags = reader.u16()?;
-            let (name, descriptor) = (self.utf8(reader.u16()?)?, self.utf8(reader.u16()?)?);
+            let (name, descriptor) =
+                (allowance.take(self.utf8(reader.u16()?)?)?, allowance.take(self.utf8(reader.u16()?)?)?);
             if !is_legal(&descriptor) {
                 return Err(FormatError::new(format!("Member \"{name}\" has illegal signature \"{descriptor}\"")));
             }
-            text_allowance = (text_allowance.checked_sub(name.len() + descriptor.len()))
-                .ok_or_else(|| FormatError::new("Member names total more than 16 MiB"))?;
             Ok(Member {
                 flags,
                 name: name.into(),
@@ -184,9 +196,21 @@ impl ClassFile {
         })
     }
 
+    fn class_names(&self, reader: &mut Reader) -> Result<Vec<Cow<'_, str>>, FormatError> {
+        let mut allowance = TextAllowance::of(self);
+        reader.list(|reader| allowance.take(self.class_name(reader.u16()?)?))
+    }
+
     /// The bytes that were parsed.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// Roughly, with its pool and its names.
+    pub fn size_in_memory(&self) -> usize {
+        let members = self.fields.iter().chain(&self.methods).map(|it| it.name.len() + it.descriptor.len() + 160);
+        let interfaces = self.interfaces.iter().map(|name| name.len());
+        self.bytes.len() + size_of_val(&*self.pool) + members.chain(interfaces).sum::<usize>()
     }
 
     /// Each attribute called `name`, as a reader that starts at its content and ends with it.
@@ -211,10 +235,10 @@ impl ClassFile {
 
     /// An attribute that lists classes.
     pub(crate) fn class_list(&self, table: Attributes, name: &str) -> Option<Vec<Cow<'_, str>>> {
-        Reader::new(self.attribute(table, name)?).list(|reader| self.class_name(reader.u16()?)).ok()
+        self.class_names(&mut Reader::new(self.attribute(table, name)?)).ok()
     }
 
-    pub fn source_file(&self) -> Option<Cow<'_, str>> {
+    pub(crate) fn source_file(&self) -> Option<Cow<'_, str>> {
         self.utf8(self.index_attribute(self.attributes, "SourceFile")?).ok()
     }
 
@@ -250,8 +274,10 @@ impl ClassFile {
 
     /// A record's components, which have the shape of members without flags.
     pub(crate) fn record_components(&self) -> Option<Vec<Member>> {
+        let mut allowance = TextAllowance::of(self);
         let component = |reader: &mut Reader| {
-            let (name, descriptor) = (self.utf8(reader.u16()?)?.into(), self.utf8(reader.u16()?)?.into());
+            let mut text = || allowance.take(self.utf8(reader.u16()?)?).map(Rc::from);
+            let (name, descriptor) = (text()?, text()?);
             Ok(Member { flags: 0, name, descriptor, attributes: Attributes::skip(reader)? })
         };
         self.attributes_named(self.attributes, "Record").next()?.list(component).ok()

@@ -43,7 +43,7 @@ pub enum Constant {
         member: u16,
     },
     MethodType(u16),
-    /// `bootstrap` indexes [`ClassFile::bootstrap_methods`].
+    /// `bootstrap` indexes the `BootstrapMethods` attribute.
     Dynamic {
         bootstrap: u16,
         name_and_type: u16,
@@ -163,7 +163,7 @@ impl ClassFile {
     }
 
     /// The name and the descriptor in a `NameAndType` entry.
-    pub fn name_and_type(&self, index: u16) -> Result<(Cow<'_, str>, Cow<'_, str>), FormatError> {
+    pub(crate) fn name_and_type(&self, index: u16) -> Result<(Cow<'_, str>, Cow<'_, str>), FormatError> {
         match self.constant(index) {
             Constant::NameAndType { name, descriptor } => Ok((self.utf8(name)?, self.utf8(descriptor)?)),
             _ => Err(expected("a name and type", index)),
@@ -194,9 +194,5 @@ impl ClassFile {
             }
             _ => Err(expected("dynamic", index)),
         }
-    }
-
-    pub fn bootstrap_methods(&self) -> &[BootstrapMethod] {
-        &self.bootstrap_methods
     }
 }

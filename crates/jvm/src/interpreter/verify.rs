@@ -55,6 +55,10 @@ impl Type {
         matches!(self, Self::Number(b'J' | b'D'))
     }
 
+    fn extra_work(&self) -> usize {
+        if let Self::Object(name) = self { work_of_name(name) } else { 0 }
+    }
+
     /// Widens this type to cover `other`, and tells whether it changed.
     fn absorb(&mut self, other: &Self) -> bool {
         let merged = match (&*self, other) {
@@ -66,6 +70,11 @@ impl Type {
         };
         std::mem::replace(self, merged) != *self
     }
+}
+
+/// Names are copied and compared whole, and an obfuscator's can take 64 KiB. Those of ordinary length count as nothing.
+fn work_of_name(name: &str) -> usize {
+    name.len() / 256 * 16
 }
 
 /// The locals, followed by the operand stack.
@@ -134,7 +143,7 @@ impl Verifier<'_> {
         if self.states.get_mut(index).is_some_and(|known| merge(known, state)) {
             self.pending.insert(index);
         }
-        self.spend(state.len() + 1)
+        self.spend(state.len() + 1 + state.iter().map(Type::extra_work).sum::<usize>())
     }
 
     fn block(&mut self, start: usize) -> Result<(), FormatError> {
@@ -194,6 +203,7 @@ impl Verifier<'_> {
     }
 
     fn push(&mut self, value: Type) {
+        self.work += value.extra_work();
         let padding = value.is_wide().then_some(Type::SecondHalf);
         self.state.extend([value].into_iter().chain(padding));
     }
@@ -204,6 +214,7 @@ impl Verifier<'_> {
 
     /// Pops a value that is acceptable as `wanted`.
     fn pop(&mut self, wanted: &Type) -> Result<Type, FormatError> {
+        self.work += wanted.extra_work();
         let is_whole = !wanted.is_wide() || self.pop_slot() == Type::SecondHalf;
         let found = self.pop_slot();
         match (wanted, &found) {
@@ -342,6 +353,7 @@ impl Verifier<'_> {
         if is_call && name.starts_with('<') && (opcode != INVOKESPECIAL || name != "<init>") {
             return Err(FormatError::new("Illegal call to internal method"));
         }
+        self.work += work_of_name(&owner) + work_of_name(&name) + work_of_name(&signature);
         let (inputs, output) = match opcode {
             GETSTATIC | GETFIELD => (Vec::new(), &*signature),
             PUTSTATIC | PUTFIELD => (vec![&*signature], "V"),

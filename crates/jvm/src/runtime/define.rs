@@ -83,10 +83,8 @@ impl Machine {
         class.supertypes = self.all_supertypes(id, parent.iter().chain(&interfaces));
         class.interfaces = interfaces;
         let fields = self.lay_out(id, &file, &mut class);
-        let names: usize =
-            file.methods.iter().chain(&file.fields).map(|it| it.name.len() + it.descriptor.len() + 160).sum();
-        let tables = class.supertypes.len() + class.references.len() + file.constants().len() * 4;
-        self.account_metadata(size_of::<Class>() + file.bytes().len() + names + tables * 4)?;
+        let tables = class.supertypes.len() + class.references.len();
+        self.account_metadata(size_of::<Class>() + file.size_in_memory() + tables * 4)?;
         class.mirror = self.allocate(self.known.class, class.mirror_size)?;
 
         class.fields = (self.fields.len() as u32..).map(FieldId).take(fields.len()).collect();

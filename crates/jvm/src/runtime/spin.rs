@@ -12,6 +12,8 @@ use crate::heap::Ref;
 const BUILDER: &str = "java/lang/StringBuilder";
 const ARGUMENT_TAG: u16 = 1;
 const CONSTANT_TAG: u16 = 2;
+/// Each is copied into the class, and all may be one long string.
+const MAX_CONSTANTS: usize = 200;
 const FACTORY: &str = "get$Lambda";
 const CLASS_FLAGS: u16 = flags::FINAL | flags::SYNTHETIC;
 
@@ -205,7 +207,7 @@ fn concatenation(file: &ClassFile, site: &DynamicRef) -> Option<ClassBuilder> {
         Constant::String(text) => file.utf16(text).ok(),
         _ => None,
     });
-    let recipe = texts.next()??;
+    let recipe = texts.next().filter(|_| site.bootstrap.arguments.len() <= MAX_CONSTANTS)??;
     let is_usual = descriptor::is_method(&site.descriptor) && site.descriptor.ends_with(")Ljava/lang/String;");
     let mut parameters = is_usual.then(|| descriptor::parameters(&site.descriptor).map(Kind::of))?;
     let mut class = ClassBuilder::new(CLASS_FLAGS, &format!("{}$$StringConcat", file.name), java::OBJECT, &[]);
