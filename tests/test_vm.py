@@ -28,6 +28,14 @@ def evaluate(vm, code, **more):
     return vm.call("vm-eval", code=code, **more)
 
 
+def test_the_tools_work_under_landlock(vm):
+    vm.flags += ["--sandbox", "landlock"]
+    invoke(vm, "twice", [7], saveTo="out.bin").has(returnValue=[7, 7])
+    assert (vm.workspace / "out.bin").read_bytes() == bytes([7, 7])
+    evaluate(vm, "6 * 7").has(returnValue=42)
+    vm.call("vm-resolve-strings", className=SAMPLE).has(status="done")
+
+
 def test_values_go_in_and_come_out(vm):
     values = [True, -128, "é", 32767, -(2**31), str(2**63 - 1), 0.1, "-Infinity", {"utf16": [97, 0xD800]}]
     invoke(vm, "echo", *values).has(returnValue=values, returnType="java.lang.Object[]", stdout="initialised\n")

@@ -61,14 +61,14 @@ def test_shapes_that_people_write(handwritten):
     numbered = {"choice": 4, "each": 2, "instance": 3, "cast": 2, "keyed": 3}
     single = "local loop changed base64 builder anonymous handle function handler filled flattened"
     assert by_method(result) == {
-        "<clinit>": {"field", "grid0", "grid1"},
+        "<clinit>": {"field", "grid0", "grid1", "list", "key", "value"},
         **{name: {f"{name}{number}" for number in range(count)} for name, count in numbered.items()},
         **{name: {name} for name in single.split()},
     }
     fields = {
         (each["fieldName"], *each.get("index", [])): each["value"] for each in result["strings"] if "fieldName" in each
     }
-    assert fields == {("field",): "field", ("grid", 0, 0): "grid0", ("grid", 1, 1): "grid1"}
+    assert fields == {("field",): "field", ("grid", 0, 0): "grid0", ("grid", 1, 1): "grid1", ("list", 0): "list", ("map", 0, 0): "key", ("map", 0, 1, 0): "value"}
     handwritten.call("vm-get-field", className="Shapes", fieldName="calls").has(value=0)
 
 

@@ -1,5 +1,8 @@
 //! Class files as text. What is malformed is marked where it stands, since obfuscators plant such things.
 
+use std::fmt::Write;
+use std::ops::Range;
+
 use tinkerbox_jvm::classfile::descriptor::{self, source_name};
 use tinkerbox_jvm::classfile::opcode::{self, mnemonic};
 use tinkerbox_jvm::classfile::{ClassFile, Code, Constant, FormatError, Instruction, Member, Operand, flags};
@@ -45,40 +48,66 @@ pub(crate) fn member_declaration(name: &str, descriptor: &str, flags: u16) -> St
     format!("{common}{own}{result} {name}({})", parameters.join(", "))
 }
 
-/// A heading, one line for each instruction, and one for each exception handler.
-pub(crate) fn method(file: &ClassFile, method: &Member) -> Vec<String> {
-    let declaration = member_declaration(&method.name, &method.descriptor, method.flags);
-    let mut lines = vec![format!("{declaration}  // {}", method.descriptor)];
-    match file.code(method).and_then(|code| code.map(|code| body(file, &code)).transpose()) {
-        Ok(Some(body)) => lines.extend(body),
-        Ok(None) => lines.push("  (no code)".into()),
-        Err(error) => lines.push(format!("  (malformed: {error})")),
-    }
-    lines
+/// Counts all lines and writes only those that are wanted, since one can take far more than its bytes in the file.
+pub(crate) struct Listing {
+    wanted: Range<usize>,
+    pub(crate) lines: Vec<String>,
+    pub(crate) total: usize,
 }
 
-fn body(file: &ClassFile, code: &Code) -> Result<Vec<String>, FormatError> {
-    let (mut lines, mut last_line) = (Vec::new(), None);
-    for instruction in code.instructions()? {
-        let operand = shorten(&operand(file, &instruction), MAX_OPERAND_BYTES);
-        let text = format!("{:5}: {} {operand}", instruction.pc, mnemonic(instruction.opcode));
-        let mut notes = Vec::new();
-        if let Operand::Local(slot) | Operand::Increment { local: slot, .. } = instruction.operand {
-            // A variable's scope starts after the instruction that first stores it.
-            let places = [0, 1, 2].map(|ahead| instruction.pc.saturating_add(ahead));
-            notes.extend(places.into_iter().find_map(|pc| code.local_name(slot, pc)).map(String::from));
+impl Listing {
+    pub(crate) fn of_lines(wanted: Range<usize>) -> Self {
+        Self { wanted, lines: Vec::new(), total: 0 }
+    }
+
+    fn add(&mut self, line: impl FnOnce() -> String) {
+        self.lines.extend(self.wanted.contains(&self.total).then(line));
+        self.total += 1;
+    }
+
+    /// A heading, one line for each instruction, and one for each exception handler.
+    pub(crate) fn add_method(&mut self, file: &ClassFile, method: &Member) {
+        let Member { name, descriptor, flags, .. } = method;
+        self.add(|| format!("{}  // {descriptor}", member_declaration(name, descriptor, *flags)));
+        match file.code(method).and_then(|code| code.map(|code| self.add_body(file, &code)).transpose()) {
+            Ok(Some(())) => {}
+            Ok(None) => self.add(|| "  (no code)".into()),
+            Err(error) => self.add(|| format!("  (malformed: {error})")),
         }
-        let line = code.line_number(instruction.pc);
-        notes.extend(line.filter(|_| line != last_line).map(|line| format!("line {line}")));
-        last_line = line;
-        let text = text.trim_end();
-        lines.push(if notes.is_empty() { text.into() } else { format!("{text}  // {}", notes.join(", ")) });
     }
-    for handler in &code.handlers {
-        let caught = if handler.catch_type == 0 { "any".into() } else { constant(file, handler.catch_type, 0) };
-        lines.push(format!("  catch {caught} in {}..{} at {}", handler.start, handler.end, handler.handler));
+
+    fn add_body(&mut self, file: &ClassFile, code: &Code) -> Result<(), FormatError> {
+        let mut previous = None;
+        for instruction in code.instructions()? {
+            let previous = previous.replace(instruction.pc);
+            self.add(|| line_of(file, code, &instruction, previous));
+        }
+        for handler in &code.handlers {
+            self.add(|| {
+                let caught = if handler.catch_type == 0 { "any".into() } else { constant(file, handler.catch_type, 0) };
+                format!("  catch {caught} in {}..{} at {}", handler.start, handler.end, handler.handler)
+            });
+        }
+        Ok(())
     }
-    Ok(lines)
+}
+
+/// `previous` is the `pc` of the instruction above.
+fn line_of(file: &ClassFile, code: &Code, instruction: &Instruction, previous: Option<u16>) -> String {
+    let operand = shorten(&operand(file, instruction), MAX_OPERAND_BYTES);
+    let text = format!("{:5}: {} {operand}", instruction.pc, mnemonic(instruction.opcode));
+    let mut notes = Vec::new();
+    if let Operand::Local(slot) | Operand::Increment { local: slot, .. } = instruction.operand {
+        // A variable's scope starts after the instruction that first stores it.
+        let places = [0, 1, 2].map(|ahead| instruction.pc.saturating_add(ahead));
+        let name = places.into_iter().find_map(|pc| code.local_name(slot, pc));
+        notes.extend(name.map(|name| shorten(&name, MAX_OPERAND_BYTES)));
+    }
+    let line = code.line_number(instruction.pc);
+    let is_new = line != previous.and_then(|pc| code.line_number(pc));
+    notes.extend(line.filter(|_| is_new).map(|line| format!("line {line}")));
+    let text = text.trim_end();
+    if notes.is_empty() { text.into() } else { format!("{text}  // {}", notes.join(", ")) }
 }
 
 fn operand(file: &ClassFile, instruction: &Instruction) -> String {
@@ -120,10 +149,14 @@ fn constant(file: &ClassFile, index: u16, depth: u8) -> String {
             Constant::MethodHandle { member, .. } if depth < 3 => constant(file, member, depth + 1),
             Constant::Dynamic { .. } | Constant::InvokeDynamic { .. } if depth < 2 => {
                 let site = file.dynamic_ref(index)?;
-                let given = site.bootstrap.arguments.iter();
-                let mut arguments: Vec<_> =
-                    given.take(MAX_ARGUMENTS).map(|&it| constant(file, it, depth + 1)).collect();
-                arguments.extend((site.bootstrap.arguments.len() > MAX_ARGUMENTS).then(|| "...".into()));
+                let mut arguments: Vec<String> = Vec::new();
+                for &argument in &site.bootstrap.arguments {
+                    if arguments.len() == MAX_ARGUMENTS || arguments.concat().len() >= MAX_OPERAND_BYTES {
+                        arguments.push("...".into());
+                        break;
+                    }
+                    arguments.push(constant(file, argument, depth + 1));
+                }
                 let bootstrap = bootstrap_name(file, site.bootstrap.handle).unwrap_or_else(|| "?".into());
                 format!("{} {} by {bootstrap}[{}]", site.name, site.descriptor, arguments.join(", "))
             }
@@ -141,12 +174,15 @@ pub(crate) fn bootstrap_name(file: &ClassFile, handle: u16) -> Option<String> {
 
 /// A literal that Java and JSON both read back exactly. Cipher text is often unprintable, so all but ASCII is escaped.
 fn quote(units: &[u16]) -> String {
-    let escape = |&unit: &u16| match u8::try_from(unit) {
-        Ok(byte @ (b'"' | b'\\')) => format!("\\{}", char::from(byte)),
-        Ok(b'\n') => "\\n".into(),
-        Ok(b'\r') => "\\r".into(),
-        Ok(byte @ b' '..=b'~') => char::from(byte).into(),
-        _ => format!("\\u{unit:04x}"),
-    };
-    format!("\"{}\"", units.iter().map(escape).collect::<String>())
+    let mut text = String::from('"');
+    for &unit in units {
+        match u8::try_from(unit) {
+            Ok(byte @ (b'"' | b'\\')) => text.extend(['\\', byte.into()]),
+            Ok(b'\n') => text += "\\n",
+            Ok(b'\r') => text += "\\r",
+            Ok(byte @ b' '..=b'~') => text.push(byte.into()),
+            _ => _ = write!(text, "\\u{unit:04x}"),
+        }
+    }
+    text + "\""
 }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use tinkerbox_jvm::classfile::{ClassFile, Constant, descriptor, flags};
-use tinkerbox_jvm::{ClassPath, Jdk, Options};
+use tinkerbox_jvm::{ClassPath, Options};
 
+use crate::disassembly::Listing;
 use crate::line::Line;
 use crate::protocol::Settings;
 use crate::worker::Worker;
@@ -22,10 +23,12 @@ const CLASSES_FOR_A_VM: usize = 1000;
 pub fn class_file(bytes: &[u8]) {
     let Ok(file) = ClassFile::parse(bytes) else { return };
     disassembly::class_declaration(&file);
+    let mut listing = Listing::of_lines(bytes.len() % 64..500);
     for member in file.fields.iter().chain(&file.methods) {
-        assert!(!disassembly::method(&file, member).is_empty());
+        listing.add_method(&file, member);
         strings::fuzzing::analyse(&file, member);
     }
+    assert!(listing.total >= 2 * file.methods.len());
 }
 
 /// A worker in this process, whose answers go unread.
@@ -51,8 +54,7 @@ impl Bench {
     pub fn jar(&self, bytes: &[u8]) {
         let jar = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&jar, bytes).unwrap();
-        let jdk: &Jdk = self.worker.machine.vm.jdk();
-        let class_path = ClassPath::open(&[jar.path().into()], jdk);
+        let class_path = ClassPath::open(&[jar.path().into()], self.worker.machine.vm.jdk());
         assert_eq!(class_path.skipped().is_empty(), class_path.entries().next().is_some());
         for name in class_path.class_names() {
             assert!(!matches!(class_path.read_class(&name), Ok(None)), "{name} is listed");
@@ -109,5 +111,84 @@ fn argument(descriptor: &str) -> Value {
         _ if descriptor.len() == 1 => 3.into(),
         _ if descriptor.starts_with('[') => json!([]),
         _ => Value::Null,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const LONG: &[u8] = &[b'x'; 0xFFFF];
+
+    fn words(values: &[u16]) -> Vec<u8> {
+        values.iter().flat_map(|value| value.to_be_bytes()).collect()
+    }
+
+    /// A class `A` with a method `static void m()`. Entry 9 is a class called `name`, 10 that name as a string, 12 a
+    /// dynamic constant whose 16 arguments are itself, and 14 a static method of 9 that gives a string.
+    fn class(name: &[u8], interfaces: usize, bytecode: &[u8]) -> Vec<u8> {
+        let text = |text: &[u8]| [&[1][..], &words(&[text.len() as u16]), text].concat();
+        let entry = |tag: u8, indexes: &[u16]| [vec![tag], words(indexes)].concat();
+        let attribute = |name: u16, content: Vec<u8>| [words(&[1, name, 0, content.len() as u16]), content].concat();
+        let code = [words(&[9, 9, 0, bytecode.len() as u16]), bytecode.into(), words(&[0, 0])].concat();
+        let parts = [
+            words(&[0xCAFE, 0xBABE, 0, 55, 17]),
+            [text(b"A"), entry(7, &[1]), text(b"java/lang/Object"), entry(7, &[3])].concat(),
+            [text(b"m"), text(b"()V"), text(b"Code"), text(name), entry(7, &[8]), entry(8, &[8])].concat(),
+            [entry(12, &[8, 8]), entry(17, &[0, 11]), entry(12, &[5, 15]), entry(10, &[9, 13])].concat(),
+            [text(b"()Ljava/lang/String;"), text(b"BootstrapMethods")].concat(),
+            words(&[&[1, 2, 4, interfaces as u16], &vec![9; interfaces][..], &[0, 1, flags::STATIC, 5, 6]].concat()),
+            attribute(7, code),
+            attribute(16, words(&[&[1, 0, 16][..], &[12; 16]].concat())),
+        ];
+        parts.concat()
+    }
+
+    fn jdk() -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/jdks/17")
+    }
+
+    #[test]
+    fn a_long_name_cannot_be_repeated_without_end() {
+        assert!(ClassFile::parse(class(LONG, 1000, &[0xB1])).is_err_and(|error| error.to_string().contains("16 MiB")));
+
+        let file = ClassFile::parse(class(LONG, 0, &[0x12, 12].repeat(30_000))).unwrap();
+        let mut listing = Listing::of_lines(29_999..30_000);
+        listing.add_method(&file, &file.methods[0]);
+        assert!(listing.total == 30_001 && listing.lines[0].starts_with("59996: ldc xxx"));
+
+        let folder = tempfile::tempdir().unwrap();
+        let casts = [&[0x01][..], &[0xC0, 0, 9].repeat(20_000), &[0xB1]].concat();
+        let report = Bench::new(&jdk(), folder.path()).worker.machine.vm.call(Options::default(), |call| {
+            let class = call.define_class(class(LONG, 0, &casts))?;
+            call.invoke(&call.find_method(class, "m", "()V")?, None, &[])
+        });
+        assert!(report.result.is_err_and(|error| error.to_string().contains("too complex to verify")));
+    }
+
+    #[test]
+    fn any_bytecode_is_shown_analysed_and_run() {
+        let folder = tempfile::tempdir().unwrap();
+        let bench = std::cell::RefCell::new(Bench::new(&jdk(), folder.path()));
+        let pieces: [&[u8]; 9] = [
+            &[0xB8, 0, 14],
+            &[0x12, 10],
+            &[0x12, 12],
+            &[0x59],
+            &[0x57],
+            &[0x4B],
+            &[0x2A],
+            &[0xC6, 0, 4],
+            &[0xA7, 0xFF, 0xFD],
+        ];
+        proptest!(crate::tests::seeded(), |(body in prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..8))| {
+            let bytes = class(b"B", 0, &[&body.concat()[..], &[0xB1]].concat());
+            class_file(&bytes);
+            bench.borrow().jar(&bytes);
+            bench.borrow_mut().run_class(&bytes);
+        });
+        assert!(bench.into_inner().classes > 200);
     }
 }

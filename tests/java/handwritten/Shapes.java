@@ -8,6 +8,8 @@ public class Shapes {
   static final String PLAIN = "not hidden";
   static String field = down("gjfme");
   static String[][] grid = {{down("hsje1")}, {null, down("hsje2")}};
+  static List<String> list = List.of(down("mjtu"));
+  static Map<String, Set<String>> map = Map.of(down("lfz"), Set.of(down("wbmvf")));
   static boolean flag;
   static int calls;
   final int shift;

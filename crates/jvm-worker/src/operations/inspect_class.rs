@@ -7,9 +7,10 @@ use tinkerbox_jvm::{Class, Error};
 
 use super::{Context, matcher, page};
 use crate::class_path::run_time_classes;
+use crate::disassembly::Listing;
 use crate::protocol::{Inspect, Inspected, Member};
 use crate::save::Destination;
-use crate::values::Printer;
+use crate::values::{Printer, narrow};
 use crate::{Result, disassembly, dotted, invalid, members};
 
 pub(super) fn classes(context: &mut Context, asked: &Inspect) -> Result<Inspected> {
@@ -60,15 +61,16 @@ fn bytecode(file: &ClassFile, name: &str, asked: &Inspect) -> Result<Inspected> 
     let wanted = asked.method_descriptor.as_ref().map(|it| it.replace('.', "/"));
     let methods = file.methods.iter().filter(|method| &*method.name == name);
     let methods = methods.filter(|method| wanted.as_ref().is_none_or(|wanted| **wanted == *method.descriptor));
-    let lines: Vec<String> = methods.flat_map(|method| disassembly::method(file, method)).collect();
-    if lines.is_empty() {
+    let mut listing = Listing::of_lines(page(asked.offset, asked.limit, usize::MAX));
+    methods.for_each(|method| listing.add_method(file, method));
+    let Listing { lines, total, .. } = listing;
+    if total == 0 {
         let all = file.methods.iter().map(|method| (&*method.name, format!("{}{}", method.name, method.descriptor)));
         let (class, wanted, candidates) =
             (dotted(&file.name), wanted.unwrap_or_default(), members::candidates(name, all));
         return Err(Error::NotFound(format!("{class} declares no method {name}{wanted}. Candidates: {candidates}.")));
     }
-    let shown = page(asked.offset, asked.limit, lines.len());
-    Ok(Inspected { bytecode: Some(lines[shown.clone()].to_vec()), ..Inspected::of_page(shown, lines.len()) })
+    Ok(Inspected { bytecode: Some(lines), ..Inspected::of_page(page(asked.offset, asked.limit, total), total) })
 }
 
 /// Fields and then methods, paged as one list.
@@ -93,7 +95,7 @@ fn members(context: &mut Context, class: Option<Class>, file: &ClassFile, asked:
                 }
                 (None, Some(class), Some(index)) => {
                     let constant = context.call.load_constant(class, index).ok();
-                    constant.map(|value| crate::strings::narrow(value, &member.descriptor))
+                    constant.map(|value| narrow(value, &member.descriptor))
                 }
                 _ => None,
             };

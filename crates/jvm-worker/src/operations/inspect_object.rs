@@ -9,7 +9,7 @@ use super::inspect_class::describe;
 use super::{Context, matcher, page};
 use crate::protocol::{Entry, Inspect, Inspected};
 use crate::save::Destination;
-use crate::values::{self, Printer, call_library};
+use crate::values::{self, Printer, collections};
 use crate::{Result, blame, invalid};
 
 const DEFAULT_TEXT_UNITS: usize = 20_000;
@@ -18,18 +18,16 @@ const MAX_TEXT_UNITS: usize = 1_000_000;
 pub(super) fn contents(context: &mut Context, handle: &str, asked: &Inspect) -> Result<Inspected> {
     let object = context.handles.object(context.call, handle).map_err(blame("handle"))?;
     let class = context.call.class_of(object);
-    let supertypes: Vec<String> =
-        context.call.supertypes(class).iter().map(|&it| context.call.class_info(it).name).collect();
-    let is_a = |name: &str| asked.fields != Some(true) && supertypes.iter().any(|it| it == name);
+    let is_a = |call: &mut Call, name| asked.fields != Some(true) && collections::is_a(call, object, name);
 
     let mut answer = if context.call.array_length(object).is_some() {
         elements(context, Some(object), asked)
-    } else if is_a("java.lang.String") {
+    } else if is_a(context.call, "java/lang/String") {
         text(&context.call.read_string(object).unwrap_or_default(), asked)
-    } else if is_a("java.util.Collection") {
-        let array = context.metered(|call| to_array(call, Some(object)))?;
+    } else if is_a(context.call, collections::COLLECTION) {
+        let array = context.metered(|call| collections::elements(call, Some(object)))?;
         elements(context, array, asked)
-    } else if is_a("java.util.Map") {
+    } else if is_a(context.call, collections::MAP) {
         entries(context, object, asked)?
     } else {
         fields(context, object, asked)?
@@ -42,10 +40,6 @@ pub(super) fn contents(context: &mut Context, handle: &str, asked: &Inspect) -> 
             .push(saved.ok_or_else(|| invalid("saveTo", format!("needs a byte[] or a String, not {class_name}")))?);
     }
     Ok(Inspected { class_name: Some(class_name), ..answer })
-}
-
-fn to_array(call: &mut Call, collection: Option<Object>) -> Result<Option<Object>> {
-    Ok(call_library(call, "java/util/Collection", "toArray()[Ljava/lang/Object;", collection, &[])?.object())
 }
 
 /// The page of an array that was asked for, where it starts, and the array's length.
@@ -66,19 +60,16 @@ fn elements(context: &mut Context, array: Option<Object>, asked: &Inspect) -> In
 
 fn entries(context: &mut Context, map: Object, asked: &Inspect) -> Result<Inspected> {
     let (pairs, start, total) = context.metered(|call| {
-        let set = call_library(call, "java/util/Map", "entrySet()Ljava/util/Set;", Some(map), &[])?;
-        let array = to_array(call, set.object())?;
+        let array = collections::entries(call, map)?;
         let (entries, start, total) = read_page(call, array, asked);
-        let mut part = |entry: Value, getter| call_library(call, "java/util/Map$Entry", getter, entry.object(), &[]);
-        let pair =
-            |entry| Ok((part(entry, "getKey()Ljava/lang/Object;")?, part(entry, "getValue()Ljava/lang/Object;")?));
+        let pair = |entry: Value| collections::key_and_value(call, entry.object());
         Result::<_>::Ok((entries.into_iter().map(pair).collect::<Result<Vec<_>>>()?, start, total))
     })?;
     let (mut printer, mut truncated) = (Printer::new(context.handles), false);
     let entries = pairs.into_iter().map_while(|pair| {
         let has_room = !printer.is_full();
         let show = |value| printer.show_item(context.call, value, &mut truncated);
-        has_room.then(|| <[Value; 2]>::from(pair).map(show)).map(|[key, value]| Entry { key, value })
+        has_room.then(|| pair.map(show)).map(|[key, value]| Entry { key, value })
     });
     let entries: Vec<_> = entries.collect();
     let answer = Inspected::of_page(start..start + entries.len(), total);

@@ -77,7 +77,7 @@ pub(crate) fn failure_of(error: Error) -> Result<Failure> {
 /// The items that `offset` and `limit` select from `total`.
 pub(crate) fn page(offset: Option<usize>, limit: Option<usize>, total: usize) -> Range<usize> {
     let start = offset.unwrap_or(0).min(total);
-    start..(start + limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT)).min(total)
+    start..start.saturating_add(limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT)).min(total)
 }
 
 /// Without a pattern, all matches.

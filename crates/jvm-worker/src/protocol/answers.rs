@@ -195,7 +195,8 @@ pub struct Entry {
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Strings {
-    /// `className`, `methodName`, `pc` and `value`; for a static field also `fieldName`, and `index` in an array.
+    /// `className`, `methodName`, `pc` and `value`; for a static field also `fieldName`, and `index` in an array,
+    /// collection or map.
     pub strings: Vec<Resolved>,
     /// Places that may hide a string, each with its `reason`. Those that ran and failed come first.
     pub unresolved: Vec<Unresolved>,
@@ -219,7 +220,7 @@ pub struct Place {
     pub line: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field_name: Option<String>,
-    /// One number for each dimension.
+    /// One number for each dimension. A map takes two: its entry, and 0 for the key or 1 for the value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub index: Vec<usize>,
     /// The method that is called, or the bootstrap method.

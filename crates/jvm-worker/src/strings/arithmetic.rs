@@ -4,6 +4,8 @@ use tinkerbox_jvm::Value::{self, Boolean, Byte, Char, Double, Float, Int, Long, 
 use tinkerbox_jvm::classfile::opcode::*;
 use tinkerbox_jvm::classfile::{Instruction, Operand};
 
+use crate::values::narrow;
+
 /// A value as the operand stack holds it.
 pub(super) fn widen(value: Value) -> Value {
     match value {
@@ -12,17 +14,6 @@ pub(super) fn widen(value: Value) -> Value {
         Char(value) => Int(value.into()),
         Short(value) => Int(value.into()),
         other => other,
-    }
-}
-
-/// A value from the operand stack as the type that `descriptor` names.
-pub(crate) fn narrow(value: Value, descriptor: &str) -> Value {
-    match (value, descriptor) {
-        (Int(value), "Z") => Boolean(value & 1 != 0),
-        (Int(value), "B") => Byte(value as i8),
-        (Int(value), "C") => Char(value as u16),
-        (Int(value), "S") => Short(value as i16),
-        _ => value,
     }
 }
 

@@ -8,9 +8,9 @@ use tinkerbox_jvm::classfile::opcode::*;
 use tinkerbox_jvm::classfile::{ClassFile, Constant, Instruction, MemberRef, Operand, descriptor, flags};
 use tinkerbox_jvm::{Call, Class, Error, Field, Limit, Object, Value};
 
-use super::arithmetic::{compute, narrow, widen};
+use super::arithmetic::{compute, widen};
 use super::sites::{Target, is_idle_this};
-use crate::values::call_library;
+use crate::values::{call_library, narrow};
 use crate::{dotted, shorten};
 
 const MAX_REASON_BYTES: usize = 400;

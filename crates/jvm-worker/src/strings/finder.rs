@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use tinkerbox_jvm::classfile::opcode::*;
-use tinkerbox_jvm::classfile::{ClassFile, Code, Instruction, Member, flags};
+use tinkerbox_jvm::classfile::{ClassFile, Code, Instruction, Member};
 use tinkerbox_jvm::{Caller, Class, Value};
 
 use super::evaluate::{self, Results, Walk};
@@ -16,14 +16,15 @@ use super::slice::Slice;
 use crate::dotted;
 use crate::operations::Context;
 use crate::protocol::{News, Place, Progress, Resolved, Unresolved};
-use crate::values::{self, OBJECT, STRING};
+use crate::values::{self, STRING};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_STRING_UNITS: usize = 100_000;
 /// When the strings found take this much, later ones are cut short, and then no more elements of arrays are listed.
 const ROOM_FOR_STRINGS: usize = 100 << 20;
 const ROOM_FOR_A_PLACE: usize = 200;
-const MAX_ARRAY_DEPTH: usize = 4;
+/// The search ends when its places take this much. A class's names can make each take 256 KiB.
+const ROOM_FOR_PLACES: usize = 256 << 20;
 
 /// How likely an unresolved place is to hide a string, the likeliest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +44,7 @@ pub(super) struct Finder<'a, 'b, 'vm> {
     initializers: Initializers,
     reported: Option<Instant>,
     room: usize,
+    room_for_places: usize,
 }
 
 /// A method that has been analysed.
@@ -70,7 +72,7 @@ pub(super) fn place(class: &str, method: &str, descriptor: &str) -> Place {
 }
 
 /// None if the method has no code, or malformed code.
-fn instructions(file: &ClassFile, method: &Member) -> Vec<Instruction> {
+pub(super) fn instructions(file: &ClassFile, method: &Member) -> Vec<Instruction> {
     file.code(method).ok().flatten().and_then(|code| code.instructions().ok()).unwrap_or_default()
 }
 
@@ -87,14 +89,33 @@ pub(super) fn size_of_work(file: &ClassFile) -> usize {
 impl<'a, 'b, 'vm> Finder<'a, 'b, 'vm> {
     pub(super) fn new(context: &'a mut Context<'b, 'vm>) -> Self {
         let (strings, unresolved, progress, initializers) = Default::default();
-        Self { context, strings, unresolved, progress, initializers, reported: None, room: ROOM_FOR_STRINGS }
+        let (room, room_for_places) = (ROOM_FOR_STRINGS, ROOM_FOR_PLACES);
+        Self { context, strings, unresolved, progress, initializers, reported: None, room, room_for_places }
     }
 
-    pub(super) fn is_interrupted(&self) -> bool {
-        self.context.line.remote.is_interrupted()
+    pub(super) fn must_stop(&self) -> bool {
+        self.room_for_places == 0 || self.context.line.remote.is_interrupted()
     }
 
-    fn advance(&mut self) {
+    pub(super) fn is_out_of_room(&self) -> bool {
+        self.room == 0
+    }
+
+    /// Counts a place that is to be listed. `None` if there is no room, which the first such place is there to say.
+    fn admit(&mut self, place: Place) -> Option<Place> {
+        let names = [&place.class_name, &place.method_name, &place.method_descriptor];
+        let bytes: usize = names.into_iter().chain(&place.field_name).chain(&place.via).map(String::len).sum();
+        let had_room = self.room_for_places > 0;
+        self.room_for_places = self.room_for_places.saturating_sub(bytes);
+        if had_room && self.room_for_places == 0 {
+            let reason = "the search ended here, since it had listed too much; narrow it with `className`".into();
+            self.unresolved.insert(0, (Doubt::Failed, Unresolved { place, reason }));
+            return None;
+        }
+        had_room.then_some(place)
+    }
+
+    pub(super) fn advance(&mut self) {
         self.progress.done += 1;
         if self.reported.is_none_or(|then| then.elapsed() > PROGRESS_INTERVAL) {
             self.reported = Some(Instant::now());
@@ -104,95 +125,34 @@ impl<'a, 'b, 'vm> Finder<'a, 'b, 'vm> {
     }
 
     pub(super) fn give_up(&mut self, doubt: Doubt, place: Place, reason: String) {
+        let Some(place) = self.admit(place) else { return };
         self.unresolved.push((doubt, Unresolved { place, reason }));
     }
 
-    fn add(&mut self, place: Place, units: &[u16]) {
+    pub(super) fn add(&mut self, place: Place, units: &[u16]) {
+        let Some(place) = self.admit(place) else { return };
         let shown = &units[..units.len().min(MAX_STRING_UNITS).min(self.room.max(ROOM_FOR_A_PLACE))];
         self.room = self.room.saturating_sub(shown.len() + ROOM_FOR_A_PLACE);
         self.strings.push(Resolved { place, value: values::text(shown), truncated: shown.len() < units.len() });
     }
 
-    fn load(&mut self, file: &ClassFile) -> Result<Class, Reason> {
+    pub(super) fn load(&mut self, file: &ClassFile) -> Result<Class, Reason> {
         let loaded = self.context.metered(|call| call.find_class(&file.name));
         loaded.map_err(|error| Reason(format!("{} cannot be loaded: {}", dotted(&file.name), Reason::from(error).0)))
     }
 
     /// With a budget of its own, and no frames under it but those that the caller asked for.
-    fn initialize(&mut self, class: Class) -> Result<(), Reason> {
+    pub(super) fn initialize(&mut self, class: Class) -> Result<(), Reason> {
         self.context.call.set_callers(&self.context.callers)?;
         self.context.metered(|call| self.initializers.run(call, class))
-    }
-
-    /// Lists the strings that a class's initialiser leaves in its static fields.
-    pub(super) fn search_fields(&mut self, file: &ClassFile) {
-        self.advance();
-        let Some(initializer) = file.methods.iter().find(|method| &*method.name == "<clinit>") else { return };
-        let mut stores = instructions(file, initializer);
-        stores.retain(|instruction| instruction.opcode == PUTSTATIC);
-        let stores: std::collections::HashMap<_, _> = (stores.iter())
-            .filter_map(|store| match Target::of(file, store) {
-                Target::Member(field) if *field.class == *file.name => Some(((field.name, field.descriptor), store.pc)),
-                _ => None,
-            })
-            .collect();
-        for field in file.fields.iter().filter(|field| field.flags & flags::STATIC != 0) {
-            let element = field.descriptor.trim_start_matches('[');
-            let pc = stores.get(&((&*field.name).into(), (&*field.descriptor).into())).copied();
-            let is_plain_constant = pc.is_none() && file.constant_value(field).is_some();
-            if !matches!(element, STRING | OBJECT | "Ljava/lang/CharSequence;") || is_plain_constant {
-                continue;
-            }
-            let (pc, field_name) = (pc.unwrap_or(0), Some(field.name.to_string()));
-            let place = Place { pc, field_name, ..place(&file.name, "<clinit>", "()V") };
-            match self.read_static(file, field) {
-                Ok(value) => self.add_contents(place, value, &mut HashSet::new()),
-                Err(reason) if element == STRING => self.give_up(Doubt::Failed, place, reason.0),
-                Err(_) => {}
-            }
-        }
-    }
-
-    fn read_static(&mut self, file: &ClassFile, field: &Member) -> Result<Value, Reason> {
-        let class = self.load(file)?;
-        self.initialize(class)?;
-        let field = self.context.call.find_field(class, &field.name, &field.descriptor)?;
-        Ok(self.context.call.peek_field(&field, None)?)
-    }
-
-    fn add_contents(&mut self, place: Place, value: Value, seen: &mut HashSet<tinkerbox_jvm::Object>) {
-        let (Some(object), call) = (value.object(), &mut *self.context.call) else { return };
-        if let Some(units) = call.read_string(object) {
-            return self.add(place, &units);
-        }
-        let Some(length) = call.array_length(object) else { return };
-        if call.class_info(call.class_of(object)).descriptor.len() == 2
-            || place.index.len() == MAX_ARRAY_DEPTH
-            || !seen.insert(object)
-        {
-            return;
-        }
-        for index in 0..length {
-            if self.room == 0 {
-                return self.give_up(
-                    Doubt::Failed,
-                    place,
-                    format!("its elements from {index} on are too many to list"),
-                );
-            }
-            if let Some(element @ Value::Object(_)) = self.context.call.read_array(object, index..index + 1).pop() {
-                self.add_contents(
-                    Place { index: [&place.index[..], &[index]].concat(), ..place.clone() },
-                    element,
-                    seen,
-                );
-            }
-        }
     }
 
     pub(super) fn search_code(&mut self, file: &ClassFile) {
         let mut class = None;
         for method in &file.methods {
+            if self.must_stop() {
+                break;
+            }
             let whole = || place(&file.name, &method.name, &method.descriptor);
             let analysed =
                 file.code(method).map_err(|error| format!("the method is malformed: {error}")).and_then(|code| {
@@ -217,7 +177,7 @@ impl<'a, 'b, 'vm> Finder<'a, 'b, 'vm> {
             Earlier { results: Results::default(), setup: Setup::find(body.file, body.flow, &body.method.name) };
         for site in 0..body.flow.steps.len() {
             let Some(kind) = classify(body.file, body.flow.instruction(site)) else { continue };
-            if self.is_interrupted() {
+            if self.must_stop() {
                 break;
             }
             if body.flow.is_reachable(site) {

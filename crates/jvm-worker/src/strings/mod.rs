@@ -6,6 +6,7 @@
 mod arithmetic;
 mod evaluate;
 mod execute;
+mod fields;
 mod finder;
 mod flow;
 mod frame;
@@ -22,7 +23,6 @@ use std::rc::Rc;
 use tinkerbox_jvm::Error;
 use tinkerbox_jvm::classfile::ClassFile;
 
-pub(crate) use arithmetic::narrow;
 use finder::{Doubt, Finder, place, size_of_work};
 
 use crate::class_path::run_time_classes;
@@ -32,6 +32,8 @@ use crate::{Result, dotted, members};
 
 /// A page ends early when its strings take this many bytes.
 const PAGE_BYTES: usize = 5 << 20;
+/// Of the class files that one search holds. A small jar can unpack to any size.
+const MAX_HELD_BYTES: usize = 512 << 20;
 /// Classes that are defined during the search are searched too, and those that these define, this often.
 const MAX_ROUNDS: usize = 4;
 
@@ -137,11 +139,17 @@ fn search_all(finder: &mut Finder, prefix: &str, within: Option<&[String]>) -> R
         within.map(|within| within.iter().map(|entry| finder.context.workspace.join(entry)).collect::<Vec<_>>());
     let part = entries.map(|entries| catalog.part(&entries)).transpose()?;
     let names = part.as_ref().unwrap_or(catalog.class_path()).class_names();
-    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    let (mut files, mut seen, mut held) = (Vec::new(), HashSet::new(), 0);
     for name in names.iter().filter(|name| name.starts_with(prefix)) {
+        if held > MAX_HELD_BYTES {
+            let reason = "this class and later ones were left out, since the earlier take 512 MiB; use `className`";
+            finder.give_up(Doubt::Failed, place(name, "", ""), reason.into());
+            break;
+        }
         let problem = match catalog.parse(name) {
-            _ if finder.is_interrupted() => return Ok(()),
+            _ if finder.must_stop() => return Ok(()),
             Ok(Some(file)) if *file.name == **name => {
+                held += file.size_in_memory();
                 files.push(Rc::new(file));
                 continue;
             }
@@ -177,7 +185,7 @@ fn search_classes(finder: &mut Finder, files: &[Rc<ClassFile>]) {
     finder.progress.total += files.iter().map(|file| size_of_work(file)).sum::<usize>();
     for search in [Finder::search_fields, Finder::search_code] {
         for file in files {
-            if !finder.is_interrupted() {
+            if !finder.must_stop() {
                 search(finder, file);
             }
         }

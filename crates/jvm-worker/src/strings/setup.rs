@@ -6,15 +6,17 @@ use tinkerbox_jvm::classfile::opcode::*;
 use tinkerbox_jvm::classfile::{ClassFile, MemberRef, flags};
 use tinkerbox_jvm::{Call, Field, Value};
 
-use super::arithmetic::narrow;
 use super::evaluate::{Results, straight};
 use super::execute::{Executor, Reason};
 use super::flow::Flow;
 use super::sites::{Target, is_library};
 use super::slice::Slice;
+use crate::values::narrow;
 
 /// A method with more such instructions is doing something else.
 const MAX_STEPS: usize = 256;
+/// Of all their slices together, which may share one long computation.
+const MAX_MEMBERS: usize = 1_000_000;
 
 pub(super) struct Setup {
     /// The instructions that have not run yet, in the order of the code.
@@ -30,9 +32,11 @@ fn member<'a>(file: &'a ClassFile, flow: &Flow, index: usize) -> Option<MemberRe
 impl Setup {
     pub(super) fn find(file: &ClassFile, flow: &Flow, method: &str) -> Self {
         let (mut stores, mut calls) = (HashMap::<_, Vec<_>>::new(), Vec::new());
-        let from_literals = |index: usize| {
+        let mut room = MAX_MEMBERS;
+        let mut from_literals = |index: usize| {
             let is_call = |&it: &usize| it != index && matches!(flow.instruction(it).opcode, GETSTATIC..=INVOKEDYNAMIC);
-            let slice = Slice::of(file, flow, index).ok()?;
+            let slice = (room > 0).then(|| Slice::of(file, flow, index))?.ok()?;
+            room = room.saturating_sub(slice.members.len());
             (!slice.depends_on_path && !slice.members.iter().any(is_call)).then_some((index, slice))
         };
         for index in (0..flow.steps.len()).filter(|&index| flow.is_reachable(index)) {

@@ -1,5 +1,6 @@
 //! Java values as JSON, both ways.
 
+pub(crate) mod collections;
 mod input;
 mod output;
 
@@ -34,6 +35,17 @@ impl Handles {
             let name = shorten(name, 100);
             Error::NotFound(format!("no object has the handle {name:?}. Handles end when their VM is reset."))
         })
+    }
+}
+
+/// A value from the operand stack as the type that `descriptor` names.
+pub(crate) fn narrow(value: Value, descriptor: &str) -> Value {
+    match (value, descriptor) {
+        (Value::Int(value), "Z") => Value::Boolean(value & 1 != 0),
+        (Value::Int(value), "B") => Value::Byte(value as i8),
+        (Value::Int(value), "C") => Value::Char(value as u16),
+        (Value::Int(value), "S") => Value::Short(value as i16),
+        _ => value,
     }
 }
 

@@ -145,7 +145,7 @@ tool!(
     Strings,
     "Recover the strings that an obfuscator hid in Java classes, in one call. Start here with an unknown jar.\n\n\
      It finds each call that turns constants into a String, invokedynamic included, and runs it in the VM of \
-     `vm-invoke-method` under its true caller's frame. It also lists the static String fields and arrays that \
-     initialisers fill. Each place has its own `maxIterations`, and one failure never stops the rest: `unresolved` \
+     `vm-invoke-method` under its true caller's frame. It also lists the static Strings, arrays, lists and maps \
+     that initialisers fill. Each place has its own `maxIterations`, and one failure never stops the rest: `unresolved` \
      says why, and `mocks` or `missingClasses` often mend it. A repeat with `offset` or `pattern` does not search again."
 );
