@@ -4,7 +4,7 @@ VENV := target/venv
 RUNTIME_PACKAGES := bubblewrap ca-certificates gcc gdb libc6-dev python3 python3-venv
 TEST_PACKAGES := chromium file git p7zip procps zstd $(if $(filter x86_64,$(shell uname -m)),gcc-multilib)
 
-.PHONY: demo test lint bench load docs setup test-tools test-install
+.PHONY: demo test lint bench load fuzz docs setup test-tools test-install
 
 demo: setup
 	scripts/install-jdk.sh
@@ -26,6 +26,7 @@ test-install:
 lint: test-tools
 	{ cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 || rustup component add rustfmt clippy
 	cargo fmt --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
@@ -44,6 +45,10 @@ bench: setup test-tools
 
 load: setup test-tools
 	PYTHONPATH=benches:tests $(VENV)/bin/python -m load $(LOAD)
+
+fuzz: setup test-tools
+	scripts/install-packages.sh g++
+	PYTHONPATH=benches:tests $(VENV)/bin/python fuzz/run.py $(FUZZ)
 
 docs:
 	cargo run --quiet -- tools --all --config /dev/null >docs/tools.md

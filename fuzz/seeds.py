@@ -1,0 +1,224 @@
+"""Each target's first inputs, made from the tests' own data. The workers' messages come from real workers."""
+
+from __future__ import annotations
+
+import bz2
+import functools
+import gzip
+import json
+import lzma
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from importlib.resources import files
+from pathlib import Path
+from unittest import mock
+
+import jars
+import test_inspect_file as samples
+from measure import BINARY, serve
+
+ROOT = jars.ROOT
+GUESTS = ROOT / "target/fuzz/guests"
+TRACER = str(ROOT / "crates/workbench/python/trace_main.py")
+# One of the tracer's tests passes, and one fails.
+TESTS = "def test_a():\n    assert sum(n for n in range(3))\ndef test_b():\n    n = 1\n    assert not n\n"
+
+
+def guests() -> Path:
+    """A folder with the tests' classes, to which the inputs of `run` refer. It is kept with the corpora."""
+    if not GUESTS.exists():
+        shutil.copytree(compile_guests(), GUESTS)
+    return GUESTS
+
+
+def compile_guests() -> Path:
+    sources = ROOT / "crates/jvm/tests/java"
+    folders = [sources / "17", sources / "guests", jars.SOURCES / "handwritten", jars.SOURCES / "guests"]
+    classes = jars.compile_into(jars.scratch(), *(source for folder in folders for source in folder.glob("*.java")))
+    zipfile.ZipFile(obfuscated()).extractall(classes)
+    return classes
+
+
+@functools.cache
+def obfuscated() -> Path:
+    return jars.obfuscate(jars.program(6, 1, 3)[0], jars.scratch() / "app.jar", *jars.SCHEMES)
+
+
+def classes() -> Iterator[bytes]:
+    return (path.read_bytes() for path in sorted(guests().rglob("*.class")))
+
+
+def archives() -> Iterator[bytes]:
+    manifest = "Multi-Release: true\r\nClass-Path: absent.jar lib%20o\r\n ne.jar\r\n\r\n"
+    small = samples.zipped({"META-INF/MANIFEST.MF": manifest, "A.class/": "8", "META-INF/versions/9/A.class": "9"})
+    yield from [obfuscated().read_bytes(), small, b"#!/bin/sh\n" + small + bytes(9)]
+    with tempfile.NamedTemporaryFile() as file:
+        # Past these limits, Python writes the zip64 records.
+        with mock.patch.multiple(zipfile, ZIP64_LIMIT=1, ZIP_FILECOUNT_LIMIT=1), zipfile.ZipFile(file, "w") as wide:
+            wide.writestr("A.class", "stored")
+            wide.writestr("b/B.class", "stored too")
+        file.seek(0)
+        yield file.read()
+
+
+def records(source: str, **request: object) -> bytes:
+    """What the tracer's worker writes into its buffer."""
+    request = {
+        "code": None,
+        "script": None,
+        "module": None,
+        "pytest": None,
+        "args": [],
+        "include": [],
+        "exclude": [],
+        **request,
+    }
+    folder, (ours, theirs) = jars.scratch(), socket.socketpair()
+    (folder / "test_main.py").write_text(source)
+    (folder / "request").write_text(json.dumps({**request, "stopSignal": 10}))
+    (folder / "buffer").write_bytes(bytes(1 << 20))
+    with ours, theirs:
+        ours.send(b"!")
+        ours.shutdown(socket.SHUT_WR)
+        command = ["sh", "-c", 'exec "$@" 3<&0 4<>buffer 5<request </dev/null', "-", sys.executable, "-B", TRACER]
+        subprocess.run(command, cwd=folder, stdin=theirs.fileno(), capture_output=True, timeout=120, check=False)
+    return (folder / "buffer").read_bytes()[1:].partition(b"\0")[0]
+
+
+def traces() -> Iterator[bytes]:
+    programs = re.split(r"^### .*\n", (ROOT / "tests/data/traced_programs.txt").read_text(), flags=re.M)[1:]
+    yield from (records(program, script="test_main.py") for program in programs)
+    yield records(TESTS, pytest=[])
+
+
+def conversation(worker: str, messages: Iterable[tuple[object, list[int]]]) -> Iterator[bytes]:
+    """A worker's lines, in answer to messages with their descriptors."""
+    ours, theirs = socket.socketpair()
+    with subprocess.Popen([BINARY, worker], stdin=theirs.fileno(), stdout=subprocess.DEVNULL), ours:
+        theirs.close()
+        with ours.makefile("rb") as lines:
+            for message, descriptors in messages:
+                socket.send_fds(ours, [json.dumps(message).encode() + b"\n"], descriptors)
+                while (line := lines.readline()).startswith(b'{"Progress"'):
+                    yield line
+                yield line
+
+
+def answers() -> Iterator[bytes]:
+    folder, generation = str(guests()), 1
+    settings = {"jdk": str(jars.JDKS[17]), "workspace": folder, "scratch": folder, "class_path": [folder]}
+    decode = {"className": "java.util.HexFormat", "methodName": "fromHexDigit"}
+    operations = [
+        {"Invoke": {"className": "java.lang.Character", "methodName": "toChars", "args": [0xD800]}},
+        {"Invoke": {"className": "java.util.Map", "methodName": "of", "args": ["key", "value"]}},
+        {"Invoke": {**decode, "batch": [[49], [0]]}},
+        {"GetField": {"className": "java.lang.Integer", "fieldName": "DigitOnes"}},
+        {"RunClinit": {"className": "Shapes"}},
+        {"Inspect": {"limit": 3}},
+        {"Inspect": {"className": "Licensed", "limit": 6}},
+        {"Inspect": decode},
+        {"Inspect": {"handle": f"h{generation}-1"}},
+        {"ResolveStrings": {"className": "Shapes", "limit": 4}},
+    ]
+    calls = [{"Call": {"class_path": [folder], "controls": {}, "operation": each}} for each in operations]
+    yield from conversation("__jvm", ((it, []) for it in [{"Start": {**settings, "generation": generation}}, *calls]))
+    for sample in probed():
+        with tempfile.TemporaryFile(buffering=0) as file:
+            file.write(sample)
+            yield from conversation("__probe", [("Deep", [file.fileno()])])
+
+
+def reports() -> Iterator[bytes]:
+    replies = [{"Ok": 7}, {"Ok": "No"}, {"Ok": [True]}, {"Err": {"errno": 2, "message": "absent"}}]
+    yield from (json.dumps({"Reply": {"id": 1, "answer": reply}}).encode() for reply in replies)
+    yield from (json.dumps({"Exited": {"pid": 7, "exit": how}}).encode() for how in [{"Code": 1}, {"Signal": 9}])
+
+
+def queries() -> list[bytes]:
+    return [bytes(12) + name + b"\0\0\1\0\1" for name in [b"\3BOX\4test", b"\0011\7in-addr\4arpa", b"\5[::1]"]]
+
+
+@functools.cache
+def practice() -> Path:
+    folder = jars.scratch()
+    subprocess.run([sys.executable, ROOT / "practice/build.py", folder, "--seed", "1"], check=True, capture_output=True)
+    return folder
+
+
+def trees() -> Iterator[bytes]:
+    """In the form that `challenge_tree` unpacks. The handouts are empty."""
+    for manifest in sorted(practice().glob("*/challenge.yml")):
+        others = [str(path.relative_to(manifest.parent)) for path in manifest.parent.rglob("*") if path.is_file()]
+        others.remove(manifest.name)
+        yield "\f".join([f"{manifest.name}\n{manifest.read_text()}", *sorted(others)]).encode()
+    yaml = "name: &n A\ndescription: |\n  nc box 1\nfiles: [d, *n]\nflags:\n- {type: regex, content: 'f{a{2}.}'}\n"
+    nyu = {"name": "A", "description": "http://{box}:{port}", "box": "box", "internal_port": 80, "flag": "f{a}"}
+    rules = {"version": 1, "prefix": "f{", "patterns": ["^F-\\d{4}$"], "flag": "f{a}"}
+    yield f"a/challenge.yml\n{yaml}\fa/A\fa/d/x\fa/d/link>a/A\fb/challenge.json\n{json.dumps(nyu)}".encode()
+    yield f"rules.json\n{json.dumps(rules)}\fa/description.txt\nA\fa/url.txt\nssh a@box -p 2\fa/flag\nf{{a}}".encode()
+
+
+def commands() -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in sorted(ROOT.glob("scripts/*.sh")))
+    calls = re.findall(r"""\.bash\(f?(["'])(.+?)\1[,)]""", (ROOT / "tests/test_bash.py").read_text())
+    yield from (command.encode() for _, command in calls)
+
+
+def screens() -> list[bytes]:
+    return [
+        "\x1b]0;title\x07\x1b[?1049h\x1b[2;9r\x1b[38;5;9m世e\u0301\x1b[3@\x1b[2P\x1b(B\r\n\x1b7\x1bM\x1b8".encode(),
+        "\x1b[40;119H世世\t\b\x1b[1K\x1b[2L\x1b[M\x1b[4X\x1b[S\x1b[?6h\x1b[6n\x1b[J".encode(),
+    ]
+
+
+def notebooks() -> Iterator[bytes]:
+    with serve() as client:
+        client.call("notebook-edit", action="new", command="cat")
+        for kind, source in [("python", "conn.sendline('café'.encode())\n# %% x"), ("gdb", 'printf "%d\\n", 1')]:
+            client.call("notebook-edit", action="add", type=kind, source=source)
+        client.call("notebook-edit", action="export", path="solve.py")
+        # Without the support code, which an import passes over.
+        script = re.sub(r"(?s)import atexit.*?\n(?=# %%% target)", "", (client.workspace / "solve.py").read_text())
+    yield from [
+        script.encode(),
+        script.replace('process(["cat"])', 'remote("box", 7)').replace("conn.pid", "None").encode(),
+    ]
+
+
+def probed() -> Iterator[bytes]:
+    tar = samples.tarred({"a.png": samples.picture("PNG"), "b.zip": samples.zipped({"A.class": "flag{inside_it}"})})
+    yield from [tar, gzip.compress(tar), bz2.compress(tar), lzma.compress(tar), samples.zstd(tar)]
+    exif = samples.Image.Exif()
+    exif[0x013B] = "An Artist"
+    yield from (samples.picture(kind, exif=exif) for kind in ["PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF"])
+    yield from [samples.pcap("<"), samples.pcapng(">"), (files("pip._vendor.distlib") / "t32.exe").read_bytes()]
+    yield b"Rar!\x1a\x07\x01\0" + bytes(4) + bytes([14, 2, 2, 2, 0, 9, 0, 0, 0, 5]) + b"b.txtxx"
+    yield b"Rar!\x1a\x07\0\0\0\x74\x04\x80\x25\0\x02" + bytes(18) + b"\x05" + bytes(5) + b"a.txtxx"
+    folder = jars.scratch()
+    (folder / "a.txt").write_text("hello")
+    subprocess.run(["7zr", "a", "-mhc=off", "a.7z", "a.txt"], cwd=folder, check=True, capture_output=True)
+    yield (folder / "a.7z").read_bytes()
+    handouts = (path for path in sorted(practice().glob("*/*")) if path.is_file())
+    yield from (path.read_bytes() for path in handouts if path.name not in ["challenge.yml", "playbook.json"])
+
+
+SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
+    "trace": traces,
+    "answers": answers,
+    "wire": reports,
+    "dns": queries,
+    "challenge": trees,
+    "shell": commands,
+    "terminal": screens,
+    "notebook": notebooks,
+    "class": classes,
+    "run": classes,
+    "jar": archives,
+    "probe": probed,
+}
