@@ -143,7 +143,9 @@ fn give_ids(mut challenges: Vec<&mut Challenge>) {
     }
     let mut taken: BTreeSet<String> =
         by_title.iter().filter(|(_, namesakes)| namesakes.len() == 1).map(|(title, _)| title.clone()).collect();
-    for (title, namesakes) in by_title {
+    for (title, mut namesakes) in by_title {
+        // So that they are numbered alike, whatever the order of the roots.
+        namesakes.sort_by_key(|index| challenges[*index].folder.clone());
         if let [only] = namesakes[..] {
             challenges[only].id = title;
             continue;
