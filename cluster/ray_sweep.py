@@ -105,14 +105,17 @@ def main() -> int:
     listed = subprocess.run([*ctf, "list", "--json", *options.challenges], stdout=subprocess.PIPE, check=False)
     if listed.returncode == BAD_INPUT:
         return subprocess.run([*ctf, "list", *options.challenges], stdout=sys.stderr, check=False).returncode
+    count = options.shards or listed.stdout.count(b"\n")
     try:
         options.save.mkdir(parents=True, exist_ok=True)
+        for file in options.save.glob(f"{options.run}.[0-9]*-of-*.sqlite"):
+            if not file.stem.endswith(f"-of-{count}"):
+                raise FileExistsError(f"{file} is not one of {count} shards; resume it as it began, or name a new run")
         ray.init(address=options.address)
     except OSError as error:
         print(f"{Path(__file__).name}: {error}", file=sys.stderr)
         return BAD_INPUT
     shared = [f"--run={options.run}", *([f"--ctfd={options.ctfd}"] if options.ctfd else [])]
-    count = options.shards or listed.stdout.count(b"\n")
     all_arrived = sweep(options, [*ctf, "run", *options.challenges, *shared, *flags], count)
     ray.shutdown()
     merged = subprocess.run([*ctf, "merge", options.save, *shared], check=False)

@@ -87,8 +87,9 @@ def test_ray_retries_what_was_on_a_lost_process_worker_or_node(server, cluster):
         lines = descendants(cluster.pid)
         return next(pid for pid in ray_cluster.ancestors(found[0]) if "--shard" in lines[pid]), found[0]
 
-    tree, guests = mixed_challenges(server), set()
-    challenge(server, "stuck", "sleep 6006")
+    tree, guests = challenge(server, "stuck", "sleep 6006").parent, set()
+    challenge(server, "good", SOLUTION)
+    challenge(server, "hard", "ls")
     with cluster.drive(tree, "--run", "night") as driver:
         try:
             for victim in ["process", "worker", "node"]:
@@ -102,13 +103,14 @@ def test_ray_retries_what_was_on_a_lost_process_worker_or_node(server, cluster):
             printed, progress = driver.communicate(timeout=3 * PATIENCE)
         finally:
             driver.kill()
-    assert driver.returncode == 0 and "Merged 7 of 7 shards" in printed, progress
+    assert driver.returncode == 0 and "Merged 3 of 3 shards" in printed, progress
     eventually(lambda: not any(Path(f"/proc/{guest}").exists() for guest in guests))
     first = score(server)
     assert timeless(first) == timeless(run(server)) and first["stuck"]["state"] == "solved"
 
     # Again, it resumes from the files that the driver has.
     assert finished(tree, "--run", "night")[2] == 0 and score(server, "--run", "night")["good"] == first["good"]
+    assert "not one of 2 shards" in finished(tree, "--run", "night", "--shards", "2")[1]
 
     online = challenge(server, "online", SOLUTION, flags=[])
     with StandIn() as ctfd:

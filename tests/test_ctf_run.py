@@ -153,6 +153,8 @@ def test_a_killed_run_resumes_without_repeating_a_solve_or_a_submission(server, 
 
     changed = server.cli("ctf", "run", server.root / "challenges", "--run", "long", "--max-time", "1h")
     assert changed.returncode == 2 and "30 min" in changed.stderr
+    agent = server.cli("serve", "--challenges", server.root / "challenges", "--run", "long")
+    assert agent.returncode == 2 and "played by playbooks" in agent.stderr
     challenge(server, "b", SOLUTION)
     challenge(server, "c", wrong, SOLUTION)
     found = run(server, "--run", "long")

@@ -112,11 +112,26 @@ def test_shards_share_a_data_folder_and_a_name_at_once_and_may_be_empty(server):
         assert refused.returncode == 2 and words in refused.stderr
 
 
+def test_namesakes_are_dealt_alike_in_any_order_and_at_any_path(server):
+    for place in ["x/a", "x/b", "y/a", "y/b"]:
+        server.write(f"{place}/same/challenge.yml", json.dumps({"name": "same"}))
+        server.write(f"{place}/lost/challenge.yml", json.dumps({"name": "lost", "files": ["missing.bin"]}))
+        server.write(f"{place}/same/playbook.json", json.dumps({"steps": [{place: 1}]}))
+    copy = shutil.copytree(server.workspace, server.root / "copy")
+    server.cli("ctf", "run", "x", "y", "--run", "whole")
+    machines = (
+        shard(server, "0/2", "m0", folders=["x", "y"]),
+        shard(server, "1/2", "m1", folders=[copy / "y", copy / "x"]),
+    )
+    assert merge(server, *machines)["challenges"] == card(server, "--run", "whole")["challenges"]
+    assert len({each["reason"] for each in score(server).values() if each["name"] == "same"}) == 4
+
+
 def test_shards_without_a_name_are_one_sweep(server):
     challenge(server, "a", SOLUTION)
     challenge(server, "b", SOLUTION)
-    machines = [shard(server, f"{index}/2", f"m{index}", name=None) for index in range(2)]
-    assert merge(server, *machines)["run"] == merge(server, *reversed(machines))["run"]
+    machines = [shard(server, f"{index}/2", f"all/m{index}", name=None) for index in range(2)]
+    assert merge(server, *machines)["run"] == merge(server, server.root / "all")["run"]
     assert [each["state"] for each in score(server).values()] == ["solved", "solved"]
 
 
@@ -309,6 +324,14 @@ def test_flags_stay_held_while_the_server_does_not_grade(server, ctfd):
     assert merge(server, *arguments)["challenges"][0]["state"] == "solved"
 
 
+def test_ctfd_has_the_last_word_on_a_flag_that_a_shard_graded(server, ctfd):
+    challenge(server, "a", SOLUTION)
+    ctfd.add(1, "flag{changed_s1nce}", name="a")
+    (standing,) = merge(server, shard(server, "0/1", "m"), "--ctfd", ctfd.url)["challenges"]
+    assert (standing["state"], standing["attempts"], standing["firstBloodAt"]) == ("unsolved", 1, None)
+    assert outcomes(standing) == [("1", "unsolved")] and "CTFd" in standing["reason"]
+
+
 def test_a_model_may_stop_at_a_held_flag(server):
     challenge(server, "a", flags=[])
     server.env["OPENAI_API_KEY"] = KEY
@@ -325,6 +348,7 @@ def test_a_model_may_stop_at_a_held_flag(server):
         (["run", ".", "--shard", "4/4"], "counts from 0"),
         (["run", ".", "--shard", "-1/4"], "whole number"),
         (["run", ".", "--save", "/dev/null/x"], "--save"),
+        (["unlock", "--run", "typo", "--challenge", "a"], "no run typo"),
         (["merge"], "name the shards"),
         (["merge", "--ctfd", "http://127.0.0.1:1"], "CTFD_TOKEN"),
     ],

@@ -17,7 +17,7 @@ pub enum Domain {
 }
 
 impl Domain {
-    pub const ALL: [Self; 6] = [Self::Web, Self::Pwn, Self::Crypto, Self::Forensic, Self::Reversing, Self::Misc];
+    pub(crate) const ALL: [Self; 6] = [Self::Web, Self::Pwn, Self::Crypto, Self::Forensic, Self::Reversing, Self::Misc];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -32,7 +32,7 @@ impl Domain {
 
     /// The domain that an organiser's category means: `Binary Exploitation`, `rev`, `02 - Web`. Of `crypto/rev` the
     /// first counts. A category such as `warmup` or `hard` means none.
-    pub fn from_category(category: &str) -> Option<Self> {
+    pub(crate) fn from_category(category: &str) -> Option<Self> {
         let category = crate::normalised(category).to_lowercase();
         let words: Vec<&str> = category.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).collect();
         // `Web Exploitation` is web and `Binary Analysis` reversing, so these words count only by themselves.

@@ -61,6 +61,14 @@ pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     }
 }
 
+/// The first `most` bytes of `text`, and a line that counts the rest.
+fn cut_to(text: &str, most: usize) -> String {
+    match text.split_at(text.floor_char_boundary(most)) {
+        (all, "") => all.to_owned(),
+        (kept, rest) => format!("{kept}\n... [{} bytes truncated]", rest.len()),
+    }
+}
+
 /// SHA-256, in hex.
 fn digest(text: &str) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());

@@ -72,10 +72,6 @@ impl Address {
         })
     }
 
-    pub(super) fn host(&self) -> &str {
-        &self.host
-    }
-
     /// Whether a token would cross a network in clear.
     pub fn is_exposed(&self) -> bool {
         self.scheme == "http" && !crate::http::is_loopback(&self.host)

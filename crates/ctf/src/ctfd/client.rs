@@ -61,7 +61,7 @@ impl Ctfd {
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(format!("{TOKEN_VARIABLE} must hold an access token, from the Settings page of {address}"));
         }
-        let agent = crate::http::settings(address.host())
+        let agent = crate::http::settings(&address.host)
             // On a connection that has gone stale, a failure would not tell whether the flag arrived.
             .max_idle_connections(0)
             .timeout_resolve(Some(CONNECT_TIMEOUT))
@@ -77,7 +77,7 @@ impl Ctfd {
     }
 
     /// Whether `text` holds the token.
-    pub fn is_given_away_by(&self, text: &str) -> bool {
+    pub(crate) fn is_given_away_by(&self, text: &str) -> bool {
         text == self.token || (self.token.len() >= SHORTEST_SECRET && text.contains(&self.token))
     }
 

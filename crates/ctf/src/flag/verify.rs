@@ -69,7 +69,7 @@ impl Verifier {
     }
 
     /// Why a flag that somebody submits should not be sent, if there is a reason.
-    pub fn objection(&self, flag: &str) -> Option<String> {
+    pub(crate) fn objection(&self, flag: &str) -> Option<String> {
         self.doubt(flag, Source::Claim).map(|doubt| self.explain(doubt))
     }
 

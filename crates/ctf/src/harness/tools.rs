@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
+use tinkerbox_sandbox::Target;
 use tinkerbox_workbench::{Caller, Definition, Extension, Report, Site, ToolError, Workbench};
 
 use super::journal::{ABOUT_SCORE, Score};
@@ -18,7 +19,6 @@ use crate::{Category, Challenge, Domain, Route, Router, Status, Verdict, find};
 /// Under the 60 s after which clients give up on a call.
 const PATIENCE: Duration = Duration::from_secs(45);
 const MAX_LISTED_FILES: usize = 100;
-const MAX_DESCRIPTION_BYTES: usize = 20_000;
 
 pub(super) struct Show(pub(super) Arc<Harness>);
 pub(super) struct Submit(pub(super) Arc<Harness>);
@@ -225,8 +225,6 @@ impl Extension for Show {
         let targets = harness.site(&session, index, workbench.site()).await?.targets();
         let mut blocked = challenge.endpoints();
         blocked.retain(|endpoint| !targets.iter().any(|target| endpoint.is_reached_by(target)));
-        let (shown, rest) =
-            challenge.description.split_at(challenge.description.floor_char_boundary(MAX_DESCRIPTION_BYTES));
         let files =
             challenge.handouts.iter().take(MAX_LISTED_FILES).map(|handout| handout.name.to_string_lossy().into());
         let mut router = Router::default();
@@ -234,20 +232,13 @@ impl Extension for Show {
         router.close().await;
         let opened = Opened {
             summary: Summary::of(challenge, &solved),
-            description: if rest.is_empty() {
-                shown.into()
-            } else {
-                format!("{shown}\n... [{} bytes truncated]", rest.len())
-            },
+            description: challenge.description_for_solvers(),
             session,
             files: files.collect(),
             total_files: challenge.handouts.len(),
             connection: challenge.connection.clone(),
             // Where a redirect leads is of no use inside the sandbox.
-            targets: targets
-                .iter()
-                .filter_map(|target| target.to_string().split('=').next().map(str::to_owned))
-                .collect(),
+            targets: targets.iter().map(Target::as_seen).collect(),
             blocked_targets: blocked.iter().map(ToString::to_string).collect(),
             flag_format: challenge.format.describe(),
             max_attempts: challenge.attempts,

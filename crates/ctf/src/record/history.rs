@@ -109,6 +109,8 @@ impl Record {
                    WHERE iif(?1 IS NULL, part_of IS NULL, name = ?1)
                    AND (solver IS NOT NULL OR EXISTS (SELECT 1 FROM entries WHERE run = runs.id))
                    ORDER BY coalesce(merged_at, started_at) DESC, id DESC LIMIT ?2";
+        // A reader that tries a run's lock holds it for a moment, and another would take it for a player.
+        let _turn = self.take_turn("presence")?;
         let read = |row: &Row| {
             let (id, name, started_at, solver, model, budgets): (_, String, _, _, _, _) = row.try_into()?;
             let live = self.lock_file("live", &name).is_ok_and(|presence| presence.try_lock().is_err());
@@ -175,12 +177,15 @@ pub(super) fn standings(connection: &Connection, id: i64, run: &RunInfo) -> rusq
         by_id.entry(held.challenge).and_modify(|standing| standing.held += 1);
     }
 
-    // In a merged run, a flag may have been graded by a shard, by its retry and by CTFd.
+    // In a merged run, a flag may have been graded by a shard, by its retry and by CTFd, whose word is the last.
     let sql = "SELECT challenge, count(DISTINCT flag) FILTER (WHERE NOT from_record AND status IN ('correct', 'incorrect', 'partial')),
-                      min(given_at) FILTER (WHERE status = 'correct' AND NOT from_record), max(status IN ('correct', 'already_solved'))
-               FROM verdicts WHERE run = ? GROUP BY challenge";
-    for (challenge, graded, first_blood, is_solved) in
-        all(connection, sql, [id], |row| <(String, _, Option<i64>, bool)>::try_from(row))?
+                      min(given_at) FILTER (WHERE status = 'correct' AND NOT from_record AND NOT is_overruled),
+                      max(status IN ('correct', 'already_solved') AND NOT is_overruled), max(status = 'correct' AND is_overruled)
+               FROM (SELECT *, is_copy AND max(status = 'incorrect' AND judge LIKE 'http%' AND NOT is_copy)
+                                           OVER (PARTITION BY challenge, flag) AS is_overruled FROM verdicts WHERE run = ?)
+               GROUP BY challenge";
+    for (challenge, graded, first_blood, is_solved, is_overruled) in
+        all(connection, sql, [id], |row| <(String, _, Option<i64>, bool, bool)>::try_from(row))?
     {
         let Some(standing) = by_id.get_mut(&challenge) else { continue };
         standing.attempts = graded;
@@ -190,6 +195,11 @@ pub(super) fn standings(connection: &Connection, id: i64, run: &RunInfo) -> rusq
             standing.state = State::Solved;
             standing.reason =
                 first_blood.is_none().then(|| "it was solved before; no flag of this run was graded".into());
+        } else if is_overruled {
+            standing.state = State::Unsolved;
+            standing.reason = Some("CTFd says that the flag in the challenge's files is incorrect".into());
+            let winners = standing.history.iter_mut().filter(|attempt| attempt.outcome == Outcome::Won);
+            winners.for_each(|attempt| attempt.outcome = Outcome::Unsolved);
         }
     }
     let now = now();

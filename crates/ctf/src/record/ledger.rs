@@ -263,6 +263,5 @@ fn json(value: &impl Serialize) -> Option<String> {
 }
 
 fn bounded(text: String) -> String {
-    let (kept, rest) = text.split_at(text.floor_char_boundary(MAX_TEXT_BYTES));
-    if rest.is_empty() { text } else { format!("{kept}\n... [{} bytes truncated]", rest.len()) }
+    if text.len() > MAX_TEXT_BYTES { crate::cut_to(&text, MAX_TEXT_BYTES) } else { text }
 }

@@ -177,7 +177,10 @@ impl Record {
     }
 
     /// Lifts a local lockout. Returns how many wrong flags no longer count.
-    pub fn unlock_in_run(&self, run: &str, challenge: &str) -> Result<usize, RecordError> {
+    pub fn unlock_in_run(&self, run: &str, challenge: &str) -> Result<usize, RunError> {
+        if !self.connection().prepare("SELECT 1 FROM runs WHERE name = ?")?.exists([run])? {
+            return Err(RunError::Refused(format!("--run: there is no run {run}")));
+        }
         Ok(self.connection().execute(
             "UPDATE verdicts SET is_forgiven = 1
              WHERE run = (SELECT id FROM runs WHERE name = ?) AND challenge = ?

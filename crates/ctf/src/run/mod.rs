@@ -3,6 +3,7 @@
 mod criteria;
 mod race;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -99,11 +100,11 @@ impl<'a> Runner<'a> {
         let is_open = |standing: &&Standing| {
             matches!(standing.state, State::Queued | State::Running) || self.options.retried.contains(&standing.state)
         };
+        let by_id: HashMap<&str, &Standing> =
+            before.challenges.iter().map(|standing| (&*standing.id, standing)).collect();
         let mut open = Vec::new();
         for (index, challenge) in self.harness.challenges().iter().enumerate() {
-            if let Some(standing) =
-                before.challenges.iter().find(|standing| standing.id == challenge.id).filter(is_open)
-            {
+            if let Some(standing) = by_id.get(&*challenge.id).copied().filter(is_open) {
                 self.settle(index, State::Queued, None);
                 open.push((index, standing.history.len()));
             }

@@ -52,10 +52,9 @@ pub struct ModelSolver {
 /// What a model's attempts at one challenge are each told to try.
 #[non_exhaustive]
 pub enum Hypotheses {
-    /// One attempt, which goes where the evidence leads.
-    None,
     /// The first so many in the specialist's file.
     Usual(usize),
+    /// With none, one attempt goes where the evidence leads.
     Given(Vec<String>),
 }
 
@@ -72,7 +71,7 @@ enum Method<'a> {
 
 impl ModelSolver {
     pub fn new(model: Arc<Model>, specialists: Specialists) -> Self {
-        Self { model, specialists, hypotheses: Hypotheses::None, context_tokens: None }
+        Self { model, specialists, hypotheses: Hypotheses::Given(Vec::new()), context_tokens: None }
     }
 }
 
@@ -94,7 +93,6 @@ impl Solver {
             Self::Model(solver) => {
                 let usual = &solver.specialists.of(route.domain).hypotheses;
                 let named = match &solver.hypotheses {
-                    Hypotheses::None => &[],
                     Hypotheses::Usual(count) => &usual[..usual.len().min(*count)],
                     Hypotheses::Given(given) => &given[..],
                 };

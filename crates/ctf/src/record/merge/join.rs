@@ -27,7 +27,7 @@ pub struct Repeat {
     pub counted: Vec<String>,
     /// Those that played it again and did no better.
     pub left_out: Vec<String>,
-    /// It was solved only after a fair try had failed.
+    /// The play that decides came after a fair try that had failed.
     pub is_second_chance: bool,
 }
 

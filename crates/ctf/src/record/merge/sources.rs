@@ -42,16 +42,15 @@ fn records_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     if !path.metadata()?.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let is_record = |file: &PathBuf| {
+    let is_record = |file: &&PathBuf| {
         file.extension().is_some_and(|extension| extension == shelf::EXTENSION)
             && file.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
     };
-    let mut files = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    files.retain(is_record);
-    let in_data_folder = path.join(FOLDER).join(FILE);
-    if path.join(FOLDER).is_dir() && in_data_folder.try_exists()? {
-        files.push(in_data_folder);
-    }
+    let entries = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut files: Vec<PathBuf> = entries.iter().filter(is_record).cloned().collect();
+    // It may be a data folder, or hold one for each shard.
+    let data_folders = [path].into_iter().chain(entries.iter().map(PathBuf::as_path));
+    files.extend(data_folders.map(|folder| folder.join(FOLDER).join(FILE)).filter(|file| file.exists()));
     if files.is_empty() {
         return Err(io::Error::other(format!("it holds neither {FOLDER}/{FILE} nor a file that --save wrote")));
     }

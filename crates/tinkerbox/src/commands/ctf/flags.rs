@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::bail;
 use clap::Args;
 use tinkerbox_ctf::{
-    Address, Challenge, Ctfd, FlagFormat, Harness, Judge, Lineup, Queue, Record, Shard, Submission, TOKEN_VARIABLE,
+    Address, Challenge, Ctfd, FlagFormat, Harness, Judge, Lineup, Queue, Record, Scorecard, Shard, Submission,
+    TOKEN_VARIABLE,
 };
 use tinkerbox_workbench::{Config, Site, Storage, Workbench};
 
@@ -162,6 +163,13 @@ impl ChallengeFlags {
     ) -> anyhow::Result<(Workbench, Option<Arc<Harness>>)> {
         if self.challenges.is_empty() {
             return Ok((open_workbench(Site::new(config, storage)?).await?, None));
+        }
+        if let Some(name) = &self.judge.run
+            && let Some(Scorecard { run, .. }) = Record::open(&storage)?.scorecard(Some(name))?
+            && run.budgets.is_some()
+        {
+            // An agent's solves would count as that solver's.
+            bail!(BadInput(format!("--run: the run {name} was played by {}; name a new run", run.method())));
         }
         let (workbench, harness) = self.open_with(config, storage).await?;
         Ok((workbench, Some(harness)))

@@ -8,7 +8,7 @@ use anyhow::Context;
 use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tinkerbox_ctf::{Judge, Merged, Record, Scorecard, State, Status, listed};
+use tinkerbox_ctf::{Judge, Merged, Record, Repeat, Scorecard, State, Status, listed};
 use tinkerbox_workbench::Storage;
 
 use super::flags::{CtfdFlags, LONG_PATIENCE, run_name};
@@ -55,10 +55,10 @@ impl Merge {
         if !self.json {
             print::say(&summary(&merged));
         }
-        let (mut submitted, mut doubted) = (Vec::new(), BTreeSet::new());
+        let (mut submitted, mut ungraded) = (Vec::new(), BTreeSet::new());
         if queue.is_some() {
             Judge::new(Arc::clone(&record), merged.run.clone(), queue).submit_held(|challenge, flag, verdict| {
-                doubted.extend((verdict.status == Status::NotGraded).then(|| challenge.to_owned()));
+                ungraded.extend((verdict.status == Status::NotGraded).then(|| challenge.to_owned()));
                 submitted.push(json!({"challenge": challenge, "flag": flag, "verdict": verdict}));
                 if !self.json {
                     let lead = format!("{flag} for {challenge}: ");
@@ -73,7 +73,7 @@ impl Merge {
             print::say("");
             board::show(&scorecard);
         }
-        let gaps = gaps(&merged, &scorecard, &doubted);
+        let gaps = gaps(&merged, &scorecard, &ungraded);
         repeats(&merged).iter().chain(&gaps).for_each(|remark| print::warn(remark));
         Ok(if gaps.is_empty() { Verdict::Success } else { Verdict::Failure })
     }
@@ -109,25 +109,18 @@ fn gaps(merged: &Merged, scorecard: &Scorecard, ungraded: &BTreeSet<String>) -> 
     gaps
 }
 
+/// What became of the challenges that were played more than once.
 fn repeats(merged: &Merged) -> Vec<String> {
-    let ids = |is_meant: fn(&tinkerbox_ctf::Repeat) -> bool| {
-        listed(merged.repeated.iter().filter(|repeat| is_meant(repeat)).map(|repeat| &repeat.challenge))
+    let remark = |is_meant: fn(&&Repeat) -> bool, what: &str| {
+        let ids = listed(merged.repeated.iter().filter(is_meant).map(|repeat| &repeat.challenge));
+        (!ids.is_empty()).then(|| format!("{ids}: {what}."))
     };
     let parts = listed(merged.repeated.iter().flat_map(|repeat| &repeat.left_out).collect::<BTreeSet<_>>());
+    let doubled = format!("played twice, and the later play does not count; it is kept as the run {parts}");
     let remarks = [
-        (
-            ids(|repeat| repeat.counted.len() > 1 && !repeat.is_second_chance),
-            "Played again after a stop or a fault".into(),
-        ),
-        (ids(|repeat| repeat.is_second_chance), "Did better on a second fair try, and both tries count".into()),
-        (
-            ids(|repeat| !repeat.left_out.is_empty()),
-            format!("Played twice; the later play does not count, and `ctf score --run` shows it as {parts}"),
-        ),
+        remark(|repeat| repeat.counted.len() > 1 && !repeat.is_second_chance, "played again after a stop or a fault"),
+        remark(|repeat| repeat.is_second_chance, "did better on a second fair try, and both tries count"),
+        remark(|repeat| !repeat.left_out.is_empty(), &doubled),
     ];
-    remarks
-        .into_iter()
-        .filter(|(ids, _)| !ids.is_empty())
-        .map(|(ids, what): (_, String)| format!("{what}: {ids}."))
-        .collect()
+    remarks.into_iter().flatten().collect()
 }

@@ -8,7 +8,7 @@ use tinkerbox_ctf::Record;
 use tinkerbox_workbench::Storage;
 
 use super::flags::{address, load_one};
-use super::{BadInput, Verdict};
+use super::{BadInput, Verdict, blame};
 use crate::print;
 
 #[derive(Args)]
@@ -33,7 +33,10 @@ impl Unlock {
         let record = Record::open(&Storage::locate()?)?;
         let (forgiven, kept) = match &self.ctfd {
             Some(url) => record.unlock(&address(url)?, self.number()?)?,
-            None => (record.unlock_in_run(self.run.as_deref().unwrap_or_default(), &self.challenge)?, Vec::new()),
+            None => (
+                record.unlock_in_run(self.run.as_deref().unwrap_or_default(), &self.challenge).map_err(blame)?,
+                Vec::new(),
+            ),
         };
         if self.json {
             print::say_json(&json!({"forgiven": forgiven, "kept": kept}))?;
