@@ -51,7 +51,7 @@ impl Playbook {
     fn parse(text: &str, endpoint: Option<&Endpoint>) -> Result<Self, String> {
         let mut document = serde_json::from_str(text).or_else(|_| yaml(text))?;
         let entries = document.as_object_mut().ok_or("it should hold `steps` or `hypotheses`")?;
-        let is_other = |version: &Value| *version != VERSION && *version != VERSION.to_string();
+        let is_other = |version: &Value| *version != VERSION && version.as_str().map(str::parse) != Some(Ok(VERSION));
         if let Some(version) = entries.shift_remove("version").filter(is_other) {
             return Err(format!(
                 "this is version {} of the format, and this tinkerbox reads version {VERSION}",
