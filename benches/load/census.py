@@ -12,8 +12,15 @@ from load import processes
 
 Census = dict[str, int]
 
-SERVER_MEMORY = "the server's memory, KiB"
-TREE_MEMORY = "its processes' memory, KiB"
+SERVER_MEMORY = "KiB in the server"
+COMPILER_MEMORY = "KiB in the JDK's compiler"
+MEMORY_BY_ROLE = {
+    "KiB in keepers and supervisors": {"keeper", "bubblewrap", "supervisor"},
+    "KiB in shells and guests": {"bash", "guest", "tracer"},
+    "KiB in Python": {"fork server", "Python worker"},
+    "KiB in JVM workers": {"JVM worker"},
+    COMPILER_MEMORY: {"compiler"},
+}
 STORED_OUTPUTS = "descriptors of stored outputs"
 THREADS = "threads"
 PRIVATE_FOLDERS = ["tmp", "dev/shm", "run/tinkerbox/work"]
@@ -27,7 +34,10 @@ def take(server: int, folders: Iterable[Path]) -> Census:
     shells = [process.pid for process in tree if process.role == "bash" and _is_apart(process.pid, server)]
     return {
         SERVER_MEMORY: _memory(server),
-        TREE_MEMORY: sum(_memory(process.pid) for process in tree),
+        **{
+            name: sum(_memory(each.pid) for each in tree if each.role in roles)
+            for name, roles in MEMORY_BY_ROLE.items()
+        },
         "the server's descriptors": len(own) - stored,
         STORED_OUTPUTS: stored,
         "its processes' descriptors": sum(len(processes.listing(process.pid, "fd")) for process in tree),
@@ -51,8 +61,13 @@ def _memory(pid: int) -> int:
     return sum(map(int, re.findall(r"Pss_(?:Anon|Shmem): +(\d+)", processes.read(pid, "smaps_rollup"))))
 
 
-def _files(folder: Path | str) -> int:
-    return sum(len(folders) + len(files) for _, folders, files in os.walk(folder))
+def _files(root: Path | str) -> int:
+    """Without those of other file systems, such as a workspace under /tmp."""
+    count = 0
+    for parent, folders, files in os.walk(root):
+        count += len(folders) + len(files)
+        folders[:] = [folder for folder in folders if not os.path.ismount(f"{parent}/{folder}")]
+    return count
 
 
 def _is_apart(pid: int, server: int) -> bool:

@@ -183,10 +183,9 @@ EVERYDAY: Mix = {
     timeout: 6,
     interruption: 6,
     cancellation: 6,
-    reset_part: 4,
     trace: 3,
-    notebook: 2,
 }
+RESETS: Mix = {reset_part: 8, notebook: 4}
 JAVA: Mix = {vm: 250, vm_field: 50}
 SNIPPETS: Mix = {vm_snippet: 10}
 CHURN: Mix = {close: 1, reset: 1, close_while_starting: 1}

@@ -17,7 +17,7 @@ MAX_VICTIMS = 8
 MAX_BYSTANDERS = 2
 MEAN_SECONDS_BETWEEN_KILLS = 0.15
 # Short-lived processes must be there often enough to be hit.
-EXPOSED: Mix = {**errands.EVERYDAY, **errands.JAVA, errands.trace: 30, errands.notebook: 10, errands.close: 5}
+EXPOSED: Mix = {**errands.EVERYDAY, **errands.RESETS, **errands.JAVA, errands.trace: 60, errands.close: 5}
 STATEFUL = [errands.shell, errands.python, errands.vm]
 SANDBOX_ROLES = {"keeper", "bubblewrap", "supervisor"}
 
@@ -40,7 +40,8 @@ class Killer:
             is_start = bool(starting) and self._random.random() < 0.5
             targets = [each for tree in (starting if is_start else trees) for each in tree if each.role != "guest"]
             if roles := sorted({target.role for target in targets}):
-                role = self._random.choice(roles)
+                # The less a role has been hit, the likelier it is, since some live only briefly.
+                [role] = self._random.choices(roles, [1 / (1 + self.kills[role]) ** 3 for role in roles])
                 if self._random.choice([target for target in targets if target.role == role]).kill():
                     self.kills[role] += 1
                     self.at_start += is_start

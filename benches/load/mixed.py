@@ -17,12 +17,17 @@ from measure import print_table
 STORE_DESCRIPTORS = 200
 STORE_KIB = 16 << 10
 MEMORY_DRIFT = 0.1
+SLACK_KIB = 4 << 10
+# It runs on the JDK's own VM, which fills its heap before it collects.
+COMPILER_HEAP_KIB = 512 << 10
 
 
 def mix_of(actor: Actor) -> Mix:
-    """Most sessions last through the whole run, so that their workers have time to grow."""
-    extras = [errands.JAVA, errands.CHURN, {}, {}][actor.number % 4]
-    return {**errands.EVERYDAY, **extras, **(errands.SNIPPETS if actor.number == 4 else {})}
+    """Half of the sessions keep their workers through the whole run, so that those have time to grow."""
+    mix = {**errands.EVERYDAY, **[errands.JAVA, errands.CHURN, {}, {}][actor.number % 4]}
+    if actor.number % 2:
+        return {**mix, **errands.RESETS}
+    return {**mix, **errands.SNIPPETS} if actor.number == 4 else mix
 
 
 async def work(actor: Actor, until_call: int) -> None:
@@ -33,9 +38,10 @@ async def work(actor: Actor, until_call: int) -> None:
 
 async def use_every_part(actor: Actor) -> None:
     """Leaves the session with the same processes and files, whatever it did before."""
-    if errands.vm not in mix_of(actor):
+    mix = mix_of(actor)
+    if errands.reset_part in mix:
         await errands.reset_part(actor, "vm")
-    for errand in mix_of(actor):
+    for errand in mix:
         if errand not in errands.CHURN and errand is not errands.reset_part:
             await errand(actor)
 
@@ -43,8 +49,9 @@ async def use_every_part(actor: Actor) -> None:
 def growth(before: Census, after: Census, options: Options) -> list[str]:
     def allowance(name: str) -> float:
         return {
+            **{part: MEMORY_DRIFT * before[name] + SLACK_KIB for part in census.MEMORY_BY_ROLE},
+            census.COMPILER_MEMORY: COMPILER_HEAP_KIB,
             census.SERVER_MEMORY: MEMORY_DRIFT * before[name] + STORE_KIB,
-            census.TREE_MEMORY: MEMORY_DRIFT * before[name],
             census.STORED_OUTPUTS: STORE_DESCRIPTORS - before[name],
             # The server's pool keeps idle threads for ten seconds.
             census.THREADS: options.sessions,

@@ -22,6 +22,7 @@ ROLES = {
     ("fork server", "_tinkerbox.fork_server"): "Python worker",
     ("supervisor", "trace_main.py"): "tracer",
     ("supervisor", "__jvm"): "JVM worker",
+    ("JVM worker", "java"): "compiler",
 }
 
 
