@@ -21,17 +21,15 @@ impl Journal for Harness {
     async fn record(&self, entry: &JournalEntry<'_>) -> Result<(), String> {
         let JournalEntry { call, reply, started, waiting, working, .. } = entry;
         let at = started.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64);
-        if let Some(index) = self.challenge_of(&call.session).filter(|_| !reply.is_error) {
-            self.ledger.write(Change::Visit {
-                challenge: self.challenges[index].id.clone(),
-                session: call.session.clone(),
-                at,
-            });
-        }
+        let visit = self.challenge_of(&call.session).filter(|_| !reply.is_error).map(|index| Change::Visit {
+            challenge: self.challenges[index].id.clone(),
+            session: call.session.clone(),
+            at,
+        });
         let status = ["error", "status"].iter().find_map(|name| reply.fields.get(*name)?.as_str()).map(excerpt);
         let entry =
             Entry { at, status, waiting: *waiting, working: *working, ..self.entry(Kind::Call, call, &reply.text) };
-        let committed = self.ledger.commit(self.without_token(entry)).await;
+        let committed = self.ledger.commit(visit.into_iter().chain([self.without_token(entry)]).collect()).await;
         committed.map_err(|error| format!("This call could not be written to {error}."))
     }
 

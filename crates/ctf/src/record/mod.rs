@@ -1,6 +1,7 @@
 //! The record: one SQLite file that every process shares, and that a kill at any moment leaves whole.
 
 mod attempts;
+mod change;
 mod held;
 mod history;
 mod ledger;
@@ -24,8 +25,9 @@ use crate::RunError;
 
 pub use attempts::Kept;
 pub(crate) use attempts::{Account, Attempt, Ending};
+pub(crate) use change::{Change, Entry, Kind};
 pub use history::Event;
-pub(crate) use ledger::{Change, Entry, Kind, Ledger};
+pub(crate) use ledger::Ledger;
 pub use merge::{Merge, Merged, Repeat};
 pub use runs::Run;
 pub use shelf::Shelf;
