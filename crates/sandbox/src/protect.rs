@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::keeper::Seal;
 use crate::lock;
@@ -26,6 +26,8 @@ const MAX_NESTED_PATHS: usize = 256;
 const MAX_WATCHED_ENTRIES: usize = 512;
 /// Searching below the top level takes at most one part in this many of the time.
 const DUTY: u32 = 20;
+/// While one sandbox searches, the others leave it to that one for this long.
+const TURN: Duration = Duration::from_secs(1);
 
 /// What was last found in each workspace, and when to search it again. Sandboxes on one workspace share this, or a
 /// hundred of them would each take their part of the time.
@@ -64,23 +66,33 @@ impl Pinned {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effort {
-    /// The top level always; deeper folders if there has been time to spare.
-    Quick,
-    Thorough,
+    /// The top level, and what the last search found below it.
+    Glance,
+    Search,
+    /// Also the sealed files, since no call is left to seal them again.
+    Last,
+}
+
+/// The deadline of a look passed.
+#[derive(Debug)]
+pub(crate) struct TooSlow;
+
+fn in_time(deadline: Option<Instant>) -> Result<(), TooSlow> {
+    if deadline.is_some_and(|deadline| Instant::now() > deadline) { Err(TooSlow) } else { Ok(()) }
 }
 
 impl Guard {
     /// A guard for a backend that can only watch.
     pub(crate) fn watching(workspace: &Path) -> Self {
         let mut guard = Self::new(workspace);
-        guard.changes(Effort::Thorough);
+        guard.changes(Effort::Search);
         guard
     }
 
     /// A guard that wants every obeyed path and `more` sealed, as [`Self::unsealed`] will say.
     pub(crate) fn sealing(workspace: &Path, more: impl Iterator<Item = (PathBuf, Seal)>) -> Self {
         let mut guard = Self::new(workspace);
-        let found = guard.search(Effort::Thorough);
+        let found = guard.search(Effort::Search, None).unwrap_or_default();
         let obeyed = found.iter().flat_map(|path| {
             let holders = holders(path, workspace).map(|holder| (holder.to_owned(), Seal::InPlace));
             holders.chain([(path.clone(), Seal::ReadOnly)])
@@ -121,35 +133,56 @@ impl Guard {
         self.watched.insert(path.to_owned(), 0);
     }
 
-    /// The obeyed paths that have appeared or changed since the last look, relative to the workspace.
+    /// A search if there has been time to spare. The caller must then make it.
+    pub(crate) fn effort_due(&self) -> Effort {
+        let now = Instant::now();
+        match lock(&SEARCHES).get_mut(&self.workspace) {
+            Some((_, next)) if now < *next => return Effort::Glance,
+            Some((_, next)) => *next = now + TURN,
+            None => {}
+        }
+        Effort::Search
+    }
+
+    /// The obeyed paths that have appeared or changed since the last look, relative to the workspace. A guest can
+    /// make this take seconds.
     pub(crate) fn changes(&mut self, effort: Effort) -> Vec<PathBuf> {
-        let mut paths = self.search(effort);
+        self.changes_by(effort, None).unwrap_or_default()
+    }
+
+    /// A look that is too slow forgets nothing.
+    pub(crate) fn changes_by(&mut self, effort: Effort, deadline: Option<Instant>) -> Result<Vec<PathBuf>, TooSlow> {
+        let mut paths = self.search(effort, deadline)?;
         paths.extend(self.watched.keys().cloned());
-        if effort == Effort::Thorough {
+        if effort == Effort::Last {
             self.unsealed();
         }
         paths.retain(|path| self.sealed.get(path).is_none_or(|sealed| sealed.seal == Seal::InPlace));
-        let now: BTreeMap<_, _> = paths.into_iter().filter_map(|path| Some((path.clone(), stamp(&path)?))).collect();
+        let mut now = BTreeMap::new();
+        for path in paths {
+            in_time(deadline)?;
+            now.extend(stamp(&path).map(|stamp| (path, stamp)));
+        }
         let mut changed = std::mem::take(&mut self.replaced);
         changed.extend(
             now.iter().filter(|(path, stamp)| self.watched.get(*path) != Some(stamp)).map(|(path, _)| path.clone()),
         );
         self.watched = now;
-        changed.iter().filter_map(|path| Some(path.strip_prefix(&self.workspace).ok()?.into())).collect()
+        Ok(changed.iter().filter_map(|path| Some(path.strip_prefix(&self.workspace).ok()?.into())).collect())
     }
 
-    fn search(&self, effort: Effort) -> BTreeSet<PathBuf> {
+    fn search(&self, effort: Effort, deadline: Option<Instant>) -> Result<BTreeSet<PathBuf>, TooSlow> {
         let start = Instant::now();
         let mut found = BTreeSet::new();
         add_obeyed(&self.workspace, &mut found);
-        let recent = lock(&SEARCHES).get(&self.workspace).filter(|(_, next)| start < *next).cloned();
-        if let (Effort::Quick, Some((nested, _))) = (effort, recent) {
-            found.extend(nested);
-            return found;
+        if effort == Effort::Glance {
+            found.extend(lock(&SEARCHES).get(&self.workspace).into_iter().flat_map(|(nested, _)| nested.clone()));
+            return Ok(found);
         }
         let (mut pending, mut budget) = (VecDeque::from([(self.workspace.clone(), 0)]), MAX_ENTRIES);
         while let Some((folder, depth)) = pending.pop_front().filter(|_| found.len() < MAX_NESTED_PATHS) {
             for entry in folder.read_dir().into_iter().flatten().flatten().take(budget) {
+                in_time(deadline)?;
                 budget -= 1;
                 let name = entry.file_name();
                 let name = name.to_string_lossy();
@@ -165,12 +198,14 @@ impl Guard {
                 }
             }
         }
-        let targets: Vec<PathBuf> = found.iter().flat_map(|path| link_targets(path, &self.workspace)).collect();
-        found.extend(targets);
+        for path in found.clone() {
+            in_time(deadline)?;
+            found.extend(link_targets(&path, &self.workspace));
+        }
         let mut searches = lock(&SEARCHES);
         searches.retain(|_, (_, next)| start < *next);
         searches.insert(self.workspace.clone(), (found.clone(), start + start.elapsed() * DUTY));
-        found
+        Ok(found)
     }
 }
 
@@ -274,20 +309,34 @@ fn stamp(path: &Path) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
+
+    fn plant(workspace: &Path, project: &str) {
+        std::fs::create_dir_all(workspace.join(project).join(".vscode")).unwrap();
+    }
 
     #[test]
     fn guards_of_one_workspace_share_a_search() {
         let workspace = tempfile::tempdir().unwrap();
         let [mut first, mut second] = [(); 2].map(|()| Guard::watching(workspace.path()));
-        let plant = |project: &str| std::fs::create_dir_all(workspace.path().join(project).join(".vscode")).unwrap();
-        plant("a");
-        assert_eq!(first.changes(Effort::Thorough), [Path::new("a/.vscode")]);
-        lock(&SEARCHES).get_mut(workspace.path()).unwrap().1 += Duration::from_secs(600);
-        plant("b");
-        assert_eq!(second.changes(Effort::Quick), [Path::new("a/.vscode")]);
-        assert_eq!(second.changes(Effort::Thorough), [Path::new("b/.vscode")]);
+        plant(workspace.path(), "a");
+        let found = first.search(Effort::Search, None).unwrap();
+        lock(&SEARCHES).insert(workspace.path().into(), (found, Instant::now() + 600 * TURN));
+        plant(workspace.path(), "b");
+        assert!(second.effort_due() == Effort::Glance);
+        assert_eq!(second.changes(Effort::Glance), [Path::new("a/.vscode")]);
+        assert_eq!(second.changes(Effort::Last), [Path::new("b/.vscode")]);
+        assert_eq!(first.changes(Effort::Search).len(), 2);
+    }
+
+    #[test]
+    fn a_look_that_is_too_slow_is_made_up_for_by_the_next() {
+        let workspace = tempfile::tempdir().unwrap();
+        let (mut guard, past) = (Guard::watching(workspace.path()), Instant::now());
+        plant(workspace.path(), "");
+        for effort in [Effort::Glance, Effort::Search] {
+            assert!(guard.changes_by(effort, Some(past)).is_err());
+        }
+        assert_eq!(guard.changes(Effort::Glance), [Path::new(".vscode")]);
     }
 }

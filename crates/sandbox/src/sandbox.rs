@@ -7,7 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::AsyncReadExt;
 
@@ -16,7 +16,7 @@ use crate::keeper::{self, Heir, Launch, Seal};
 use crate::layout::{self, Folders};
 use crate::link::Link;
 use crate::net::Network;
-use crate::protect::{Effort, Guard};
+use crate::protect::{Effort, Guard, TooSlow};
 use crate::supervisor::{Ceilings, Ready, Request, Setup};
 use crate::sys::Context;
 use crate::wire::AsyncWire;
@@ -26,6 +26,8 @@ use crate::{
 };
 
 const START_TIMEOUT: Duration = Duration::from_secs(20);
+/// A look at the workspace that takes longer is made again on another thread.
+const QUICK_LOOK: Duration = Duration::from_millis(2);
 
 /// Something that a guest did or met, which its caller or the operator should hear of.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +62,7 @@ pub struct Sandbox {
     reserved_terminal: Option<(OwnedFd, PathBuf)>,
     limited_by: &'static str,
     counters: Mutex<Vec<(Counter, Event)>>,
-    guard: Arc<Mutex<Guard>>,
+    guard: Arc<tokio::sync::Mutex<Guard>>,
 }
 
 impl Sandbox {
@@ -255,20 +257,26 @@ impl Sandbox {
     /// Protects again the obeyed files that the host has replaced, as git does whenever it edits its settings.
     /// Call it before guest code runs. A file that cannot be sealed is reported by [`Self::take_events`].
     pub async fn renew_seals(&self) {
-        let unsealed = lock(&self.guard).unsealed();
+        let unsealed = self.guard.lock().await.unsealed();
         for (path, seal) in unsealed {
             if self.keeper.ask::<()>(&keeper::Request::Seal(path.clone(), seal), &[]).await.is_err() {
-                lock(&self.guard).give_up_sealing(&path);
+                self.guard.lock().await.give_up_sealing(&path);
             }
         }
     }
 
     /// What has happened since this was last asked.
-    pub fn take_events(&self) -> Vec<Event> {
+    pub async fn take_events(&self) -> Vec<Event> {
+        let mut guard = Arc::clone(&self.guard).lock_owned().await;
+        let effort = guard.effort_due();
+        let changed = match guard.changes_by(effort, Some(Instant::now() + QUICK_LOOK)) {
+            Ok(changed) => changed,
+            Err(TooSlow) => tokio::task::spawn_blocking(move || guard.changes(effort)).await.unwrap_or_default(),
+        };
         let mut events = self.network.as_ref().map(Network::take_events).unwrap_or_default();
         let mut counters = lock(&self.counters);
         events.extend(counters.iter_mut().filter_map(|(counter, event)| counter.has_grown().then(|| event.clone())));
-        events.extend(lock(&self.guard).changes(Effort::Quick).into_iter().map(Event::ObeyedFileChanged));
+        events.extend(changed.into_iter().map(Event::ObeyedFileChanged));
         events
     }
 
@@ -276,8 +284,8 @@ impl Sandbox {
     pub async fn close(&self) -> Vec<Event> {
         self.keeper.hang_up().await;
         self.heir.all_gone().await;
-        let guard = Arc::clone(&self.guard);
-        let changes = tokio::task::spawn_blocking(move || lock(&guard).changes(Effort::Thorough)).await;
+        let mut guard = Arc::clone(&self.guard).lock_owned().await;
+        let changes = tokio::task::spawn_blocking(move || guard.changes(Effort::Last)).await;
         changes.into_iter().flatten().map(Event::ObeyedFileChanged).collect()
     }
 }

@@ -39,7 +39,7 @@ impl Workbench {
         };
         let Passage { call, waiting, mut notices, .. } = passage;
         notices.extend(self.notice_of_expiry(&call.session));
-        notices.extend(self.sessions.take_notices(&call.session));
+        notices.extend(self.sessions.take_notices(&call.session).await);
         if caller.cancellation.is_cancelled() {
             self.pass_on(&call.session, &notices);
         }

@@ -180,10 +180,10 @@ impl Sessions {
     }
 
     /// What the session's caller has not yet been told.
-    pub(crate) fn take_notices(&self, name: &str) -> Vec<String> {
+    pub(crate) async fn take_notices(&self, name: &str) -> Vec<String> {
         let Some(session) = self.get(name) else { return Vec::new() };
         let mut notices = std::mem::take(&mut *lock(&session.notices));
-        notices.extend(session.sandbox.take_events().iter().map(|event| self.announce(event, &session.site)));
+        notices.extend(session.sandbox.take_events().await.iter().map(|event| self.announce(event, &session.site)));
         notices
     }
 
