@@ -228,6 +228,7 @@ def test_what_does_not_belong_is_named_and_nothing_is_merged(server):
         shard(server, "1/2", "s", folders=[challenge(server, "b", SOLUTION)]): "adds b and lacks a",
         server.write("cut.sqlite", whole[: len(whole) // 2]): "damaged",
         server.write("holed.sqlite", whole[:4096] + bytes(len(whole) - 4096)): "damaged",
+        server.write("garbled.sqlite", whole.replace(b"Routed", b"\xffouted")): "damaged",
         server.write("empty.sqlite"): "not a record",
         server.workspace / "foreign.db": "no run",
         newer: "version 99",

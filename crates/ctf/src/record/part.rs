@@ -13,7 +13,8 @@ use crate::{RunInfo, Shard};
 pub(super) struct Table {
     pub(super) name: &'static str,
     pub(super) columns: &'static str,
-    is_journalled: bool,
+    /// It has `is_copy`.
+    pub(super) is_journalled: bool,
 }
 
 pub(super) const ENTRIES: Table = Table::plain("entries", "challenge, name, domain, state, reason, criteria, race");

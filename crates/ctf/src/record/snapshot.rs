@@ -6,7 +6,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{FILE, Record, RecordError};
+use rusqlite::types::Value;
+use rusqlite::{Connection, Row};
+
+use super::part::{TABLES, Table};
+use super::{FILE, Record, RecordError, all};
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
 /// It changes whenever the log starts over.
@@ -42,11 +46,22 @@ pub(super) fn take(file: &Path, folder: &Path) -> Result<Record, String> {
     copy_at_rest(file, folder).map_err(|error| error.to_string())?;
     let damaged = |RecordError(cause)| format!("it is damaged, or no record that this tinkerbox reads: {cause}");
     let record = Record::open_in(folder).map_err(damaged)?;
-    let finding = record.connection().query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0));
-    match finding.map_err(|error| damaged(error.into()))?.as_str() {
-        "ok" => Ok(record),
-        finding => Err(format!("it is damaged: {}", finding.lines().last().unwrap_or_default())),
+    check(&record.connection()).map_err(damaged)?;
+    Ok(record)
+}
+
+/// SQLite checks its own structure, but not that its text is still text.
+fn check(connection: &Connection) -> Result<(), RecordError> {
+    let finding: String = connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+    if finding != "ok" {
+        return Err(RecordError(finding.lines().last().unwrap_or_default().into()));
     }
+    for Table { name, columns, .. } in &TABLES {
+        let read =
+            |row: &Row| (0..row.as_ref().column_count()).try_for_each(|column| row.get::<_, Value>(column).map(drop));
+        all(connection, &format!("SELECT {columns} FROM {name}"), [], read)?;
+    }
+    Ok(())
 }
 
 fn copy_at_rest(file: &Path, folder: &Path) -> io::Result<()> {

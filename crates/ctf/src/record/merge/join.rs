@@ -80,7 +80,7 @@ impl Plan {
         // A page that follows the journal asks for the ids after the last that it saw.
         let seen = last_event()?;
         for table in &TABLES {
-            let only_copies = if table.mark().0.is_empty() { "" } else { "AND is_copy" };
+            let only_copies = if table.is_journalled { "AND is_copy" } else { "" };
             connection.execute(&format!("DELETE FROM {} WHERE run = ? {only_copies}", table.name), [run])?;
         }
         connection.execute(
