@@ -52,15 +52,17 @@ pub(super) struct CtfdFlags {
 }
 
 impl CtfdFlags {
-    /// It sends nothing yet.
-    pub(super) fn queue(&self, record: &Arc<Record>, patience: Duration) -> Result<Option<Queue>, BadInput> {
+    /// The record, and the queue if there is a server. Nothing is sent yet.
+    pub(super) fn open(&self, storage: &Storage, patience: Duration) -> anyhow::Result<(Arc<Record>, Option<Queue>)> {
         let tell = |wait: Duration| {
             if wait.as_secs() > 3 {
                 print::warn(&format!("Waiting {} s for the server's rate limit.", wait.as_secs()));
             }
         };
         let ctfd = self.ctfd.as_deref().map(connect).transpose()?;
-        Ok(ctfd.map(|ctfd| Queue::new(ctfd, Arc::clone(record), self.wrong_per_minute, patience, tell)))
+        let record = Arc::new(Record::open(storage)?);
+        let queue = ctfd.map(|ctfd| Queue::new(ctfd, Arc::clone(&record), self.wrong_per_minute, patience, tell));
+        Ok((record, queue))
     }
 }
 
@@ -83,17 +85,15 @@ impl Default for JudgeFlags {
 impl JudgeFlags {
     /// For flags alone.
     pub(super) fn judge(&self, storage: &Storage, patience: Duration) -> anyhow::Result<Judge> {
-        let record = Arc::new(Record::open(storage)?);
-        let queue = self.server.queue(&record, patience)?;
+        let (record, queue) = self.server.open(storage, patience)?;
         Ok(Judge::new(Arc::clone(&record), record.run(self.run.as_deref())?, queue))
     }
 
     /// For playing `lineup`, of which a shard leaves only its own part.
     fn judge_of(&self, lineup: &mut Lineup, shard: Option<Shard>, storage: &Storage) -> anyhow::Result<Judge> {
-        let record = Arc::new(Record::open(storage)?);
-        let (awaited, queue) = match shard {
-            Some(_) => (self.server.ctfd.as_deref().map(address).transpose()?, None),
-            None => (None, self.server.queue(&record, LONG_PATIENCE)?),
+        let (awaited, (record, queue)) = match shard {
+            Some(_) => (self.server.ctfd.as_deref().map(address).transpose()?, (Record::open(storage)?.into(), None)),
+            None => (None, self.server.open(storage, LONG_PATIENCE)?),
         };
         let run = record.enter(self.run.as_deref(), shard, lineup).map_err(blame)?;
         let Some(server) = awaited else { return Ok(Judge::new(record, run, queue)) };

@@ -8,7 +8,7 @@ use anyhow::Context;
 use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tinkerbox_ctf::{Judge, Merged, Record, Repeat, Scorecard, State, Status, listed};
+use tinkerbox_ctf::{Judge, Merged, Repeat, Scorecard, State, Status, listed};
 use tinkerbox_workbench::Storage;
 
 use super::flags::{CtfdFlags, LONG_PATIENCE, run_name};
@@ -48,8 +48,7 @@ struct Outcome<'a> {
 
 impl Merge {
     pub(super) fn run(self) -> anyhow::Result<Verdict> {
-        let record = Arc::new(Record::open(&Storage::locate()?)?);
-        let queue = self.server.queue(&record, LONG_PATIENCE)?;
+        let (record, queue) = self.server.open(&Storage::locate()?, LONG_PATIENCE)?;
         let request = tinkerbox_ctf::Merge { sources: self.sources, runs: self.runs, into: self.into };
         let merged = record.merge(&request).map_err(blame)?;
         if !self.json {
