@@ -76,6 +76,7 @@ pub(super) fn native(class: &str, name: &str) -> Option<Native> {
         ("java/lang/Shutdown", "beforeHalt") => nothing,
         ("java/lang/Shutdown", "halt0") => exit,
 
+        (java::REFERENCE, "get0") => |vm, args| ok(vm.memory.reference(args.object(0).at(vm.known.referent))),
         (java::REFERENCE | "java/lang/ref/PhantomReference", "refersTo0") => {
             |vm, args| ok(vm.memory.reference(args.object(0).at(vm.known.referent)) == args.object(1))
         }

@@ -24,6 +24,9 @@ pub(super) fn leaf(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         (java::CLASS, "isAssignableFrom") => {
             |scene, args| some(is_subtype(scene.classes, mirrored(scene, args[1])?.0, mirrored(scene, args[0])?.0))
         }
+        (java::REFERENCE, "get0") => {
+            |scene, args| some(scene.memory.reference(args[0].object().non_null()?.at(scene.known.referent)))
+        }
         (java::REFERENCE, "refersTo0") => |scene, args| {
             some(scene.memory.reference(args[0].object().non_null()?.at(scene.known.referent)) == args[1].object())
         },
