@@ -23,7 +23,7 @@ pub(crate) static JDKS: LazyLock<Vec<Jdk>> = LazyLock::new(|| {
         let found = jdks.iter().find(|jdk| jdk.release() == release);
         if found.is_none() {
             // Past the capture of `eprintln!`, which shows nothing when tests pass.
-            writeln!(io::stderr(), "NOT TESTED: JDK {release}, which is not installed").unwrap();
+            writeln!(io::stderr().lock(), "NOT TESTED: JDK {release}, which is not installed").unwrap();
         }
         found.cloned()
     };

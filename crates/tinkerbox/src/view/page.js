@@ -104,7 +104,7 @@ function standingRow(standing) {
     "tr",
     "",
     element("td", "", standing.name),
-    element("td", "", standing.domain),
+    element("td", "word", standing.domain),
     element("td", standing.state, standing.state, " ", element("span", "faint", standing.reason ?? race)),
     ...[...numbers, ...times].map((value) => element("td", "number", value)),
   );

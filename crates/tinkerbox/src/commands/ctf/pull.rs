@@ -53,11 +53,20 @@ impl Pull {
             print::say(&format!("\nPulled {pulled} into {destination}."));
             if pulled > 0 {
                 let advice = "No target is reached until you allow it. Keep those that you may test:";
-                let allow: String = targets.iter().map(|target| format!(" \\\n    --allow {target}")).collect();
+                let allow: String =
+                    targets.iter().map(|target| format!(" \\\n    --allow {}", shell_word(target))).collect();
                 print::say(if targets.is_empty() { "To play:" } else { advice });
-                print::say(&format!("  tinkerbox serve --challenges {destination} --ctfd {}{allow}", ctfd.address()));
+                let (folder, server) = (shell_word(destination), shell_word(ctfd.address()));
+                print::say(&format!("  tinkerbox serve --challenges {folder} --ctfd {server}{allow}"));
             }
         }
         Ok(verdict)
     }
+}
+
+/// For a command that the user will paste.
+fn shell_word(text: impl ToString) -> String {
+    let text = text.to_string();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_./:=".contains(c));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
