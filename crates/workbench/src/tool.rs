@@ -90,7 +90,7 @@ pub struct Definition {
     pub description: String,
     pub input_schema: Map<String, Value>,
     /// The tool's own result fields.
-    pub output_schema: Map<String, Value>,
+    pub(crate) output_schema: Map<String, Value>,
     pub(crate) kind: Kind,
 }
 
