@@ -13,8 +13,8 @@ from load.errands import Mix
 from load.rig import Options, Rig, Server, rigged, until
 from measure import print_table
 
-# The store keeps a hundred outputs, each with two files at most and its head in memory.
-STORE_DESCRIPTORS = 200
+# The store keeps this many outputs, or one for each session. Each has two files at most, and its head in memory.
+STORED_OUTPUTS = 100
 STORE_KIB = 16 << 10
 MEMORY_DRIFT = 0.1
 SLACK_KIB = 4 << 10
@@ -49,10 +49,10 @@ async def use_every_part(actor: Actor) -> None:
 def growth(before: Census, after: Census, options: Options) -> list[str]:
     def allowance(name: str) -> float:
         return {
-            **{part: MEMORY_DRIFT * before[name] + SLACK_KIB for part in census.MEMORY_BY_ROLE},
+            **dict.fromkeys(census.MEMORY_BY_ROLE, MEMORY_DRIFT * before[name] + SLACK_KIB),
             census.COMPILER_MEMORY: COMPILER_HEAP_KIB,
             census.SERVER_MEMORY: MEMORY_DRIFT * before[name] + STORE_KIB,
-            census.STORED_OUTPUTS: STORE_DESCRIPTORS - before[name],
+            census.STORED_OUTPUTS: 2 * max(STORED_OUTPUTS, options.sessions) - before[name],
             # The server's pool keeps idle threads for ten seconds.
             census.THREADS: options.sessions,
         }.get(name, 0)
@@ -78,23 +78,24 @@ async def run(options: Options) -> None:
         async with rig.serving("mixed") as server:
             client = server.client
             actors = [Actor(client, number, options.seed, sessions.get(number)) for number in range(options.sessions)]
-            columns: dict[str, Census] = {}
-            first_open = first_closed = None
+            rounds: list[tuple[str, Census]] = []
             seconds, mixed = 0.0, 0
             await together(map(use_every_part, actors))
             await together(map(errands.close, actors))
-            columns["all closed, before"] = first_closed = await at_rest(rig, server, None)
+            before = await at_rest(rig, server, None)
             for _ in range(options.rounds):
                 start, sent = time.monotonic(), client.sent
                 await together(work(actor, sent + options.calls // options.rounds) for actor in actors)
                 seconds, mixed = seconds + time.monotonic() - start, mixed + client.sent - sent
                 await together(map(use_every_part, actors))
-                columns[f"after {mixed:,} calls"] = found = await at_rest(rig, server, first_open)
-                first_open = first_open or found
+                rounds.append((f"After {mixed:,}", await at_rest(rig, server, rounds[0][1] if rounds else None)))
             listed = len((await client.call("session", action="list"))["sessions"])
             require(listed == options.sessions, f"{listed} sessions are open, not {options.sessions}")
             await together(map(errands.close, actors))
-            columns["all closed, after"] = await at_rest(rig, server, first_closed)
+            # The allocator keeps what the sessions had, for the next ones.
+            kept = {census.SERVER_MEMORY: rounds[0][1][census.SERVER_MEMORY]}
+            after = await at_rest(rig, server, before | kept)
     print(f"{options.sessions} sessions made {mixed:,} mixed calls in {seconds:.0f} s, and {client.sent:,} in all.")
     print("Every result was right, and is in the record.\n")
-    print_table(["", *columns], [[name, *(f"{each[name]:,}" for each in columns.values())] for name in first_closed])
+    columns = {"Closed, before": before, **dict(rounds), "Closed, after": after}
+    print_table(["", *columns], [[name, *(f"{each[name]:,}" for each in columns.values())] for name in before])
