@@ -73,7 +73,7 @@ class Rig:
 
     def start_server(self, run: str) -> Server:
         """With the gates, the flag scan and the journal on."""
-        java = ["--jdk", jars.JDKS[17], "--classpath", jars.compiled(Path(__file__).parent / "java")]
+        java = ["--jdk", jars.OLDEST_JDK, "--classpath", jars.compiled(Path(__file__).parent / "java")]
         http = ["--http", "127.0.0.1:0", "--json"] if self.options.http else []
         process = self.start("serve", "--challenges", self.challenges, "--run", run, *java, *http)
         return Server(process, (HttpClient if http else StdioClient)(process))
