@@ -197,7 +197,7 @@ def probed() -> Iterator[bytes]:
     exif = samples.Image.Exif()
     exif[0x013B] = "An Artist"
     yield from (samples.picture(kind, exif=exif) for kind in ["PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF"])
-    yield from [samples.pcap("<"), samples.pcapng(">"), (files("pip._vendor.distlib") / "t32.exe").read_bytes()]
+    yield from [samples.pcap("<"), samples.pcapng(">"), (files("distlib") / "t32.exe").read_bytes()]
     yield b"Rar!\x1a\x07\x01\0" + bytes(4) + bytes([14, 2, 2, 2, 0, 9, 0, 0, 0, 5]) + b"b.txtxx"
     yield b"Rar!\x1a\x07\0\0\0\x74\x04\x80\x25\0\x02" + bytes(18) + b"\x05" + bytes(5) + b"a.txtxx"
     folder = jars.scratch()

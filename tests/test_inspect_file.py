@@ -99,7 +99,7 @@ def test_elf_with_ruined_sections_or_cut_short(server):
 
 @pytest.mark.parametrize(("name", "architecture"), [("t32", "i386"), ("t64", "x86-64"), ("t64-arm", "aarch64")])
 def test_pe(server, name, architecture):
-    launcher = (files("pip._vendor.distlib") / f"{name}.exe").read_bytes()
+    launcher = (files("distlib") / f"{name}.exe").read_bytes()
     result = inspect(server, launcher).has(kind="pe", architecture=architecture, appended=None)
     assert result["checksec"]["nx"] and result["checksec"]["pie"]
     assert "CreateProcessW" in result["riskyImports"] and "KERNEL32.dll" in result["libraries"]

@@ -21,6 +21,7 @@ pub struct Scorecard {
 #[non_exhaustive]
 pub struct RunInfo {
     pub name: String,
+    /// In milliseconds since 1970, like every field that ends in `At`.
     pub started_at: i64,
     /// `playbook`, `model`, or `agent` for an MCP client.
     pub solver: String,
@@ -108,6 +109,7 @@ pub struct Attempt {
     pub solver: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hypothesis: Option<String>,
+    /// In milliseconds since 1970, like every field that ends in `At`.
     pub started_at: i64,
     pub ended_at: Option<i64>,
     /// `lost` was stopped because another won. `ended` is an agent's, whose server has closed.

@@ -69,6 +69,7 @@ pub(in crate::tools) struct Answer {
     blocks: Vec<Listed>,
     /// The index of the last block that succeeded; -1 if Block 0 failed.
     frontier: i64,
+    /// Whether the edit touched a block that had run, so that the target was started afresh.
     reset_triggered: bool,
     /// The latest value of the variable `final_flag`, or null.
     final_flag: Option<String>,

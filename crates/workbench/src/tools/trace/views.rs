@@ -43,12 +43,16 @@ impl Owner {
 
 #[derive(Default, Serialize, JsonSchema)]
 struct EndingView {
+    /// The return value, in Python notation.
     #[serde(skip_serializing_if = "Option::is_none")]
     returned: Option<String>,
+    /// What a generator yielded.
     #[serde(skip_serializing_if = "Option::is_none")]
     yielded: Option<String>,
+    /// The exception that ended it.
     #[serde(skip_serializing_if = "Option::is_none")]
     raised: Option<String>,
+    /// It was still running when the program was stopped or crashed.
     #[serde(skip_serializing_if = "Option::is_none")]
     unfinished: Option<bool>,
 }
@@ -75,6 +79,7 @@ struct Place {
     owner: Owner,
     start_line: u32,
     end_line: u32,
+    /// The id of the test that was running.
     #[serde(skip_serializing_if = "Option::is_none")]
     test: Option<String>,
 }
@@ -97,7 +102,9 @@ impl Place {
 pub(super) struct StepView {
     #[serde(flatten)]
     place: Place,
+    /// The variables after the block ran, in Python notation.
     locals: Map<String, Value>,
+    /// The names of those that differ from the step before.
     changed: Vec<String>,
     #[serde(flatten)]
     ending: EndingView,
@@ -144,14 +151,20 @@ pub(super) struct BlockView {
     owner: Owner,
     start_line: u32,
     end_line: u32,
+    /// The blocks that can run next.
     successors: Vec<u32>,
+    /// How often it ran.
     hits: u64,
+    /// The last line reached, if the block never ran to its end.
     #[serde(skip_serializing_if = "Option::is_none")]
     reached_line: Option<u32>,
+    /// For a suspect: its Ochiai score, from 0 to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     score: Option<f64>,
+    /// For a suspect: how many failing tests ran it.
     #[serde(skip_serializing_if = "Option::is_none")]
     failing_tests: Option<u32>,
+    /// For a suspect: how many passing tests ran it.
     #[serde(skip_serializing_if = "Option::is_none")]
     passing_tests: Option<u32>,
 }
@@ -184,12 +197,15 @@ pub(super) struct CallView {
     #[serde(flatten)]
     owner: Owner,
     line: u32,
+    /// The `stepIndex` at which it began.
     first_step: u64,
     arguments: Map<String, Value>,
     #[serde(flatten)]
     ending: EndingView,
+    /// A number for each thread but the first.
     #[serde(skip_serializing_if = "Option::is_none")]
     thread: Option<u32>,
+    /// The id of the test that was running.
     #[serde(skip_serializing_if = "Option::is_none")]
     test: Option<String>,
 }
