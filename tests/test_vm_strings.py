@@ -68,7 +68,14 @@ def test_shapes_that_people_write(handwritten):
     fields = {
         (each["fieldName"], *each.get("index", [])): each["value"] for each in result["strings"] if "fieldName" in each
     }
-    assert fields == {("field",): "field", ("grid", 0, 0): "grid0", ("grid", 1, 1): "grid1", ("list", 0): "list", ("map", 0, 0): "key", ("map", 0, 1, 0): "value"}
+    assert fields == {
+        ("field",): "field",
+        ("grid", 0, 0): "grid0",
+        ("grid", 1, 1): "grid1",
+        ("list", 0): "list",
+        ("map", 0, 0): "key",
+        ("map", 0, 1, 0): "value",
+    }
     handwritten.call("vm-get-field", className="Shapes", fieldName="calls").has(value=0)
 
 
