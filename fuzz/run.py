@@ -34,7 +34,7 @@ def build() -> Path:
 
 
 def start(binary: Path, target: str, *arguments: object, log: Path | None = None) -> int:
-    settings = {"FUZZ_TARGET": target, "FUZZ_JDK": str(jars.JDKS[17]), "FUZZ_CLASSES": str(seeds.guests())}
+    settings = {"FUZZ_TARGET": target, "FUZZ_JDK": str(jars.OLDEST_JDK), "FUZZ_CLASSES": str(seeds.guests())}
     if os.access("/dev/shm", os.W_OK):
         # Some targets write each input to a file.
         settings["TMPDIR"] = "/dev/shm"

@@ -112,7 +112,7 @@ def conversation(worker: str, messages: Iterable[tuple[object, list[int]]]) -> I
 
 def answers() -> Iterator[bytes]:
     folder, generation = str(guests()), 1
-    settings = {"jdk": str(jars.JDKS[17]), "workspace": folder, "scratch": folder, "class_path": [folder]}
+    settings = {"jdk": str(jars.OLDEST_JDK), "workspace": folder, "scratch": folder, "class_path": [folder]}
     decode = {"className": "java.util.HexFormat", "methodName": "fromHexDigit"}
     operations = [
         {"Invoke": {"className": "java.lang.Character", "methodName": "toChars", "args": [0xD800]}},

@@ -147,7 +147,8 @@ mod tests {
     }
 
     fn jdk() -> PathBuf {
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/jdks/17")
+        let links = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/jdks").read_dir();
+        links.into_iter().flatten().flatten().map(|link| link.path()).min().expect("run scripts/install-java.sh")
     }
 
     #[test]
