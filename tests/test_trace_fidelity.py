@@ -1,5 +1,6 @@
 """Tracing changes nothing that a program does, and agrees with coverage.py on what ran."""
 
+import ast
 import json
 import re
 import shutil
@@ -66,17 +67,25 @@ def test_random_control_flow_runs_the_same_and_follows_its_graph(server, python)
         assert hits == {number: block["hits"] for number, block in blocks.items()}
 
 
+def lines_given_to_clean_up(source):
+    """Before 3.12, coverage.py can take these to have run: the end of a `finally`, and a `match`'s last `case`."""
+    nodes = list(ast.walk(ast.parse(source)))
+    ends = {node.end_lineno for node in nodes if getattr(node, "finalbody", None)}
+    return ends | {node.cases[-1].pattern.lineno for node in nodes if hasattr(node, "cases")}
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_coverage_agrees_on_random_control_flow(server, seed):
-    # Older ones give the clean-up of a `finally` its last line, which coverage.py then takes to have run.
     newest = max(PYTHONS, key=version_of)
     copy_package("coverage", server.root / "packages")
     server.env["PYTHONPATH"] = str(server.root / "packages")
     server.flags += ["--python", newest]
-    server.write("program.py", random_program(seed, version_of(newest)))
+    source = server.write("program.py", random_program(seed, version_of(newest))).read_text()
     ran, missed = covered(server, newest, "program.py")["program.py"]
     assert len(ran) > 100 and missed
-    assert Trace(server, script="program.py").lines_run("program.py") & (ran | missed) == ran
+    traced = Trace(server, script="program.py").lines_run("program.py") & (ran | missed)
+    doubtful = lines_given_to_clean_up(source) if version_of(newest) < (3, 12) else set()
+    assert ran - doubtful <= traced <= ran
 
 
 def test_toolz_has_the_same_outcomes_and_coverage_agrees(server):
