@@ -1,11 +1,13 @@
 """The load script at its smallest, and the faults that it has found."""
 
+import ctypes
 import json
 import os
 import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -131,6 +133,24 @@ def test_a_sandbox_ends_with_its_keeper_and_leaves_nothing(server, backend):
     kill(keeper)
     eventually(lambda: has_ended(sleeper) and not remains(server, server.process.pid))
     server.bash("echo ${v-gone}").has(stdout="gone\n").notes("new one")
+
+
+def test_a_sandbox_that_is_slow_to_end_leaves_nothing(server):
+    server.bash("sleep 600 &")
+    eventually(lambda: find(server, "sleep 600"))
+    [sleeper], ptrace_seize = find(server, "sleep 600"), 0x4206
+    # A traced process, and so its namespace, lasts until the tracer has reaped it.
+    assert ctypes.CDLL(None).ptrace(ptrace_seize, sleeper, None, None) == 0
+    try:
+        closing_call = server.send("tools/call", name="session", arguments={"action": "close"})
+        time.sleep(4)
+        assert find(server, "__keeper")
+    finally:
+        os.kill(sleeper, signal.SIGKILL)
+        os.waitpid(sleeper, 0)
+    while server.receive().get("id") != closing_call:
+        pass
+    assert not runs.descendants(server.process.pid) and not remains(server, server.process.pid)
 
 
 def test_the_next_server_removes_what_was_left_by_one_killed_with_its_keepers(server):

@@ -83,6 +83,9 @@ async def run(options: Options) -> None:
             await together(map(use_every_part, actors))
             await together(map(errands.close, actors))
             before = await at_rest(rig, server, None)
+            # Else what they left would pass for the baseline.
+            for name in ["processes", "cgroups"]:
+                require(not before[name], f"closed sessions left {before[name]} {name}")
             for _ in range(options.rounds):
                 start, sent = time.monotonic(), client.sent
                 await together(work(actor, sent + options.calls // options.rounds) for actor in actors)

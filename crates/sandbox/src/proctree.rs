@@ -5,13 +5,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::{Pid, PidfdFlags};
+use rustix::process::{Pid, PidfdFlags, WaitOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::sys;
 
 /// How long to keep killing a tree that keeps growing, or waiting for one that is stuck in the kernel.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// The same at a sandbox's end, which has no second try. Many that end at once can keep the kernel busy for seconds.
+const LAST_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -167,13 +169,41 @@ impl Selection {
     pub(crate) fn end(&self) {
         let deadline = Instant::now() + PATIENCE;
         while let Some(last) = self.signal(libc::SIGKILL).pop().filter(|_| Instant::now() < deadline) {
-            let handle = Pid::from_raw(last.pid).map(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()));
-            if let Some(Ok(handle)) = handle {
-                let briefly = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-                // Whatever the outcome, the next round looks again.
-                let _ = rustix::event::poll(&mut [PollFd::new(&handle, PollFlags::IN)], Some(&briefly));
-            }
+            wait_briefly_for(&last);
         }
+    }
+}
+
+/// Kills and reaps all that the caller started. It must adopt orphans: then having no child proves that nothing is
+/// left, and quick looks will do.
+pub(crate) fn end_own_descendants() {
+    let descendants = Selection::descendants_of(rustix::process::getpid().as_raw_pid());
+    let deadline = Instant::now() + LAST_PATIENCE;
+    while has_children_after_reaping() && Instant::now() < deadline {
+        let (members, _) = descendants.glance();
+        members.iter().for_each(|member| sys::signal(member.pid, libc::SIGKILL));
+        match members.last() {
+            Some(last) => wait_briefly_for(last),
+            None => std::thread::sleep(Duration::from_millis(1)),
+        }
+    }
+}
+
+fn has_children_after_reaping() -> bool {
+    loop {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => {}
+            outcome => return outcome.is_ok(),
+        }
+    }
+}
+
+fn wait_briefly_for(process: &Entry) {
+    let handle = Pid::from_raw(process.pid).map(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()));
+    if let Some(Ok(handle)) = handle {
+        let briefly = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+        // Whatever the outcome, the caller looks again.
+        let _ = rustix::event::poll(&mut [PollFd::new(&handle, PollFlags::IN)], Some(&briefly));
     }
 }
 

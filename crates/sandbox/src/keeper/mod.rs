@@ -22,7 +22,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::process::{Pid, PidfdFlags, WaitOptions};
+use rustix::process::{Pid, PidfdFlags};
 use rustix::thread::LinkNameSpaceType;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,7 @@ use crate::layout::Folders;
 use crate::supervisor::Ceilings;
 use crate::sys::{self, Context};
 use crate::wire::{self, AsyncWire, Packet};
-use crate::{Backend, SUPERVISOR_ARGUMENT, Selection, Spec, bwrap, proctree};
+use crate::{Backend, SUPERVISOR_ARGUMENT, Spec, bwrap, proctree};
 use cgroup::Cgroup;
 use watchdog::Watchdog;
 
@@ -107,8 +107,7 @@ pub(crate) fn run() -> io::Result<()> {
     sys::withhold_inherited_descriptors()?;
     // Signals for the server's terminal or process group must not cut the clean-up short.
     rustix::process::setsid()?;
-    let pid = rustix::process::getpid();
-    rustix::process::set_child_subreaper(Some(pid))?;
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let stdin = io::stdin();
     let Some((launch, fds)) = wire::receive::<Launch>(stdin.as_fd())? else { return Ok(()) };
     let [supervisors_socket] = wire::exactly(fds)?;
@@ -128,8 +127,7 @@ pub(crate) fn run() -> io::Result<()> {
         wire::send(stdin.as_fd(), &Ok::<_, String>(ceilings), &wire::borrow(&counters))?;
         keeper.serve(stdin.as_fd(), child.as_fd())
     });
-    Selection::descendants_of(pid.as_raw_pid()).end();
-    while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
+    proctree::end_own_descendants();
     outcome
 }
 

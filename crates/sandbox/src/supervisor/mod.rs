@@ -20,7 +20,7 @@ pub(crate) use spawn::Ceilings;
 use crate::layout::Folders;
 use crate::process::{self, Command, Exit};
 use crate::sys::{self, Context};
-use crate::{Backend, Selection, Spec, landlock, seccomp, wire};
+use crate::{Backend, Selection, Spec, landlock, proctree, seccomp, wire};
 
 /// The first message, from the server.
 #[derive(Serialize, Deserialize)]
@@ -92,7 +92,7 @@ pub(crate) fn run() -> io::Result<()> {
 
     let mut supervisor = Supervisor { ceilings: setup.ceilings, children: HashSet::new() };
     let outcome = supervisor.serve(server, child_signals.as_fd());
-    Selection::descendants_of(pid.as_raw_pid()).end();
+    proctree::end_own_descendants();
     outcome
 }
 
