@@ -87,6 +87,19 @@ def test_an_interruption_before_the_code_starts_keeps_pythons_variables(server):
         call_at_once(server, sleep, read, cancelling_first=True)[0].has(value="1")
 
 
+def test_an_interruption_at_any_moment_of_pythons_start_leaves_no_stray_interpreter(server):
+    server.bash(":")
+    for step in range(100):
+        started = server.send("tools/call", name="python", arguments={"code": "__import__('time').sleep(600)"})
+        time.sleep(step / 20_000)
+        cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": started}}
+        server.send_line(json.dumps(cancel).encode())
+        server.call("session", action="reset", only="python")
+        # A start that won the race leaves its fork server.
+        assert len(find(server, "fork_server")) <= 1
+    server.python("1").has(value="1", stderr="")
+
+
 def test_what_a_cancelled_call_was_told_goes_to_the_next(server):
     server.bash(":")
     kill(find(server, "__supervisor")[-1])

@@ -197,6 +197,7 @@ impl Sandbox {
     }
 
     /// Starts a program, with `fds` as its descriptors 0, 1, 2 and so on. There must be at least three.
+    /// If this is cancelled, the program may run with no owner.
     pub async fn spawn(&self, command: Command, fds: &[BorrowedFd<'_>]) -> io::Result<Process> {
         self.supervisor.spawn(command, fds).await
     }

@@ -95,6 +95,10 @@ impl Stop {
         }
     }
 
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.interruption.is_cancelled()
+    }
+
     /// Runs a worker's start-up, which the timeout does not cover, unless the work is interrupted first.
     pub(crate) async fn unless_interrupted<T>(&self, start_up: impl Future<Output = T>) -> Option<T> {
         self.interruption.run_until_cancelled(start_up).await

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use crate::ToolError;
 use crate::channel::Channel;
 use crate::console::Console;
-use crate::job::Status;
+use crate::job::{Status, Stop};
 use crate::output::decode;
 use crate::session::Session;
 use crate::tools::children::Children;
@@ -98,23 +98,26 @@ pub(super) struct Response<T> {
 
 impl ForkServer {
     /// Makes sure that `slot` has a server with a worker, of the interpreter that is the best now if there is none.
+    /// After an interruption it gives `None`, and whatever it started is in `slot`.
     pub(super) async fn ready<'a>(
         slot: &'a mut Option<Self>,
         session: &Session,
         console: &Console,
-    ) -> Result<&'a mut Self, ToolError> {
+        stop: &Stop,
+    ) -> Result<Option<&'a mut Self>, ToolError> {
         if !slot.as_ref().is_some_and(Self::has_worker) {
             let program = choose(session).await?;
             let warm = match slot.as_mut().filter(|server| server.program == program) {
-                Some(server) => server.fork(&session.sandbox).await.is_ok(),
+                Some(server) => matches!(stop.unless_interrupted(server.fork(&session.sandbox)).await, Some(Ok(()))),
                 None => false,
             };
             if !warm {
                 Self::end(slot, &session.sandbox).await;
-                slot.insert(Self::spawn(program, session, console).await?).finish_starting(session, console).await?;
+                let server = slot.insert(Self::spawn(program, session, console).await?);
+                stop.unless_interrupted(server.finish_starting(session, console)).await.transpose()?;
             }
         }
-        slot.as_mut().ok_or_else(|| io::Error::other("Python did not start").into())
+        Ok(slot.as_mut().filter(|_| !stop.is_interrupted()))
     }
 
     pub(super) fn has_worker(&self) -> bool {

@@ -103,7 +103,7 @@ impl Turn {
     ) -> Result<(Status, T), ToolError> {
         let (sandbox, slot) = (&self.session.sandbox, &mut *self.kernel.server.lock().await);
         let had_worker = slot.as_ref().is_some_and(ForkServer::has_worker);
-        let Some(server) = stop.unless_interrupted(ForkServer::ready(slot, &self.session, self.console())).await else {
+        let Some(server) = ForkServer::ready(slot, &self.session, self.console(), stop).await? else {
             // A start may have been cut short. A worker that was there already holds the variables.
             if !had_worker {
                 ForkServer::end(slot, sandbox).await;
@@ -111,7 +111,6 @@ impl Turn {
             }
             return Ok((Status::Interrupted, T::default()));
         };
-        let server = server?;
         let processes = server.new_processes();
         *lock(&self.processes) = Some(processes.clone());
         let exchange = async {
