@@ -67,6 +67,11 @@ impl Link {
         let (reply, answer) = oneshot::channel();
         self.pending().as_mut().ok_or_else(ended)?.insert(id, Pending { reply, exit });
         if let Err(error) = self.wire.send(&(id, request), fds).await {
+            if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) {
+                // The asker looks at `is_open` next, which may be before `dispatch` has noticed.
+                *self.pending() = None;
+                return Err(ended());
+            }
             self.pending().as_mut().map(|pending| pending.remove(&id));
             return Err(error);
         }
@@ -98,5 +103,21 @@ impl Link {
         }
         self.hang_up();
         *self.pending() = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_request_that_finds_the_supervisor_gone_closes_the_link() {
+        let (ours, theirs) = crate::wire::pair().unwrap();
+        // The socket is then known to be writable, so `dispatch` gets no turn before the request.
+        ours.send(&(), &[]).await.unwrap();
+        let link = Link::new(Arc::new(ours));
+        drop(theirs);
+        let error = link.ask::<()>(Request::OpenTerminal, &[]).await.unwrap_err();
+        assert_eq!((error.to_string().as_str(), link.is_open()), ("the sandbox has ended", false));
     }
 }

@@ -34,7 +34,7 @@ pub(super) async fn export(session: &Session, path: &str, script: &str) -> Resul
     };
     write.await.map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => complain(path, "a folder or a protected file is in the way"),
-        _ => complain(path, error),
+        _ => failure(session, path, error),
     })
 }
 
@@ -43,7 +43,7 @@ pub(super) async fn load(session: &Session, path: &str) -> Result<(Target, Vec<C
     if session.sandbox.exists(vec![place.clone()]).await? != [true] {
         return Err(ToolError::NotFound(format!("`path`: the session sees no file {}.", excerpt(path))));
     }
-    let file = session.sandbox.open(&place, FileKind::Existing).await.map_err(|error| complain(path, error))?;
+    let file = session.sandbox.open(&place, FileKind::Existing).await.map_err(|error| failure(session, path, error))?;
     let parse = move || {
         let mut bytes = Vec::new();
         file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
@@ -73,6 +73,11 @@ fn locate(path: &str, workspace: &Path) -> Result<PathBuf, ToolError> {
         }
     }
     Ok(place)
+}
+
+/// A sandbox that has ended is not the path's fault.
+fn failure(session: &Session, path: &str, error: io::Error) -> ToolError {
+    if session.sandbox.is_alive() { complain(path, error) } else { error.into() }
 }
 
 fn complain(path: &str, problem: impl std::fmt::Display) -> ToolError {
