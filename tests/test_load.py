@@ -1,5 +1,6 @@
 """The load script at its smallest, and the faults that it has found."""
 
+import bz2
 import ctypes
 import json
 import os
@@ -146,6 +147,17 @@ def test_a_sandbox_ends_with_its_keeper_and_leaves_nothing(server, backend):
     kill(keeper)
     eventually(lambda: has_ended(sleeper) and not remains(server, server.process.pid))
     server.bash("echo ${v-gone}").has(stdout="gone\n").notes("new one")
+
+
+def test_a_file_is_not_blamed_for_a_sandbox_that_ends_under_its_probe(server):
+    # It keeps the probe busy for seconds.
+    (server.workspace / "slow.bz2").write_bytes(bz2.compress(os.urandom(400_000).hex().encode()) * 100)
+    server.bash(":")
+    supervisor = find(server, "__supervisor")[-1]
+    server.send("tools/call", name="inspect-file", arguments={"path": "slow.bz2"})
+    eventually(lambda: find(server, "__probe"))
+    kill(supervisor)
+    Result(server.receive()["result"]).fails("unavailable", "sandbox has ended")
 
 
 def test_a_sandbox_that_is_slow_to_end_leaves_nothing(server):

@@ -48,7 +48,7 @@ impl Prober {
             Some(worker) => worker,
             None => Worker::start(&self.sandbox).await?,
         };
-        let (findings, worker) = worker.probe(&self.sandbox, file, depth).await;
+        let (findings, worker) = worker.probe(&self.sandbox, file, depth).await?;
         self.worker = worker;
         Ok(findings)
     }
@@ -79,23 +79,31 @@ impl Worker {
         Ok(Self { channel, process })
     }
 
-    /// Gives the worker back if it can go on.
-    pub(crate) async fn probe(mut self, sandbox: &Sandbox, file: &File, depth: Depth) -> (Findings, Option<Self>) {
+    /// Gives the worker back if it can go on. An error means that the sandbox is lost.
+    pub(crate) async fn probe(
+        mut self,
+        sandbox: &Sandbox,
+        file: &File,
+        depth: Depth,
+    ) -> io::Result<(Findings, Option<Self>)> {
         let exchange = async {
             self.channel.send_descriptor(file.as_fd()).await?;
             self.channel.send(&depth).await?;
             self.channel.receive().await
         };
         let cause = match tokio::time::timeout(TIMEOUT, exchange).await {
-            Ok(Ok(findings)) => return (findings, Some(self)),
+            Ok(Ok(findings)) => return Ok((findings, Some(self))),
             Ok(Err(_)) => "The probe crashed on this file, or ran out of its memory.".to_owned(),
             Err(_) => format!("The probe was stopped after {} s.", TIMEOUT.as_secs()),
         };
         if self.process.exit().is_none() {
             sandbox.signal(self.process.pid(), Signal::Kill).await;
         }
+        if !sandbox.is_alive() {
+            return Err(io::Error::other("the sandbox has ended"));
+        }
         let mut findings = Findings::failure(cause);
         findings.facts.size = file.metadata().map_or(0, |metadata| metadata.len());
-        (findings, None)
+        Ok((findings, None))
     }
 }

@@ -58,7 +58,7 @@ impl Tool for InspectFile {
         })?;
         let probe = Worker::start(sandbox).await?.probe(sandbox, &file, Depth::Deep);
         let done = context.caller.cancellation.run_until_cancelled(probe).await;
-        let (mut findings, _) = done.ok_or_else(|| ToolError::Refused("The call was cancelled.".into()))?;
+        let (mut findings, _) = done.ok_or_else(|| ToolError::Refused("The call was cancelled.".into()))??;
         findings.facts.shorten_excerpt();
         Ok(Outcome::new(&findings.facts))
     }
